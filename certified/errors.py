@@ -1,0 +1,34 @@
+"""The library's own errors, and checks of numeric settings."""
+
+import math
+from numbers import Integral, Real
+
+
+class CertificationError(ValueError):
+    """The guarantee that was asked for cannot be proved, so nothing is released."""
+
+
+class NotFittedError(ValueError, AttributeError):
+    """`fit` has not been called."""
+
+
+def real(name: str, value: object, low: float = 0.0, high: float = math.inf, *, closed: bool = False) -> float:
+    """Return `value` as a float if it is finite and between `low` and `high`."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if low < number < high or (closed and number in (low, high) and math.isfinite(number)):
+            return number
+    interval = f"[{low:g}, {high:g}]" if closed else f"({low:g}, {high:g})"
+    raise ValueError(f"{name} must be a finite number in {interval}, not {value!r}")
+
+
+def integer(name: str, value: object, low: int, high: int) -> int:
+    """Return `value` as an int if it is a whole number from `low` to `high`."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high:
+        return int(value)
+    raise ValueError(f"{name} must be an integer from {low:,} to {high:,}, not {value!r}")
+
+
+def choice(name: str, value: object, options: tuple[str, ...]) -> None:
+    if value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")

@@ -1,0 +1,99 @@
+"""Turn callers' features and ids into the library's own copies. No message quotes a record."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = Any  # an Array of rows or a scipy.sparse.csr_array
+Id: TypeAlias = int | str
+Ids: TypeAlias = Id | Iterable[Id]
+
+
+def floats(name: str, values: Any) -> Array:
+    """`values` as float64, which may share the caller's memory."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.getmaskarray(values).any():
+        raise ValueError(f"{name} has masked entries; fill them or drop their rows")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "biufO":
+            return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        pass  # NumPy's message would quote the value
+    raise ValueError(f"{name} must be a rectangular array of real numbers")
+
+
+def features(X: Any, columns: int | None = None) -> Matrix:
+    """`X` as a float64 array, or as a canonical CSR copy. Finiteness is checked by `bounded_rows`."""
+    if sparse.issparse(X):
+        X = sparse.csr_array(X, copy=True)
+        X.check_format(full_check=True)
+        X.data = floats("X", X.data)
+        X.sum_duplicates()
+        X.eliminate_zeros()
+    else:
+        X = floats("X", X)
+        if X.shape == (0,) and columns is not None:
+            X = X.reshape(0, columns)
+    if X.ndim != 2 or X.shape[1] == 0:
+        raise ValueError(f"X must have shape (records, features), not {X.shape}; pass one record as [row]")
+    if columns is not None and X.shape[1] != columns:
+        raise ValueError(f"X has {X.shape[1]} features, but the model was fitted with {columns}")
+    return X
+
+
+def bounded_rows(X: Matrix, bound: float, intercept: bool) -> Matrix:
+    """A copy of `X` with longer rows scaled down to length `bound`, then a column of ones if asked."""
+    n, d = X.shape
+    if isinstance(X, np.ndarray):
+        rows = np.empty((n, d + intercept))
+        rows[:, :d] = X
+        rows[:, d:] = 1.0
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows[:, :d], rows[:, :d]))
+        for i in _too_long(lengths, bound):
+            _shorten(rows[i, :d], bound, i)
+        return rows
+    data, indices, indptr = X.data.copy(), X.indices, X.indptr
+    with np.errstate(over="ignore"):
+        lengths = np.sqrt(np.bincount(np.repeat(np.arange(n), np.diff(indptr)), data * data, n))
+    for i in _too_long(lengths, bound):
+        _shorten(data[indptr[i] : indptr[i + 1]], bound, i)
+    if intercept:
+        indptr = indptr + np.arange(n + 1, dtype=indptr.dtype)
+        old = np.ones(indptr[-1], dtype=bool)
+        old[indptr[1:] - 1] = False
+        entries, places = np.ones(len(old)), np.full(len(old), d, dtype=indices.dtype)
+        entries[old], places[old] = data, indices
+        data, indices = entries, places
+    return sparse.csr_array((data, indices, indptr), shape=(n, d + intercept))
+
+
+def _too_long(lengths: Array, bound: float) -> list[int]:
+    # The tolerance leaves rows that the caller normalised as they are; `constants.SLACK` pays for it.
+    return np.flatnonzero(~(lengths <= bound * (1 + 2.0**-28))).tolist()
+
+
+def _shorten(row: Array, bound: float, number: int) -> None:
+    largest = np.abs(row).max()
+    if not np.isfinite(largest):
+        raise ValueError(f"row {number} of X has a NaN or an infinity")
+    row /= largest  # so that the squares cannot overflow
+    row *= bound / np.sqrt(row @ row)
+
+
+def distinct_ids(ids: Ids) -> list[Id]:
+    """One id or several, as a list of plain ints and strings with no repeats."""
+    items: Any = ids.tolist() if isinstance(ids, np.ndarray) else ids
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        items = [items]
+    found: dict[Id, int] = {}
+    for place, given in enumerate(items):
+        key = given.item() if isinstance(given, np.generic) else given
+        if type(key) not in (int, str):
+            raise ValueError(f"ids must be ints or strings, but ids[{place}] is a {type(key).__name__}")
+        if found.setdefault(key, place) != place:
+            raise ValueError(f"ids[{place}] repeats ids[{found[key]}]")
+    return list(found)

@@ -1,0 +1,23 @@
+"""Losses of a linear model that know their own constants. To add one, see docs/losses.md."""
+
+from certified.losses.base import Binary, Classification, Loss, Regression
+from certified.losses.hinge import SmoothedHinge
+from certified.losses.huber import Huber
+from certified.losses.logistic import Logistic
+from certified.losses.multinomial import Multinomial
+from certified.losses.squared import Squared
+
+BUILT_IN: tuple[type[Loss], ...] = (Logistic, Multinomial, Squared, Huber, SmoothedHinge)
+
+__all__ = [
+    "BUILT_IN",
+    "Binary",
+    "Classification",
+    "Huber",
+    "Logistic",
+    "Loss",
+    "Multinomial",
+    "Regression",
+    "SmoothedHinge",
+    "Squared",
+]

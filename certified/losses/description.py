@@ -1,0 +1,34 @@
+"""A loss as plain data for a saved file, and back."""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from certified.losses import BUILT_IN, Loss
+from certified.storage import public_name
+
+
+def describe(loss: Loss) -> dict[str, Any]:
+    settings = {setting.name: getattr(loss, setting.name) for setting in fields(loss)}
+    description: dict[str, Any] = {"class": public_name(type(loss)), "settings": settings}
+    if type(loss) not in BUILT_IN:
+        # Its module may be __main__ in one process and not in the next.
+        description |= {"class": type(loss).__name__, "slope": loss.slope, "curvature": loss.curvature}
+    return json.loads(json.dumps(description, default=_plain))
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else type(value).__name__
+
+
+def rebuild(saved: dict[str, Any], given: Loss | None) -> Loss:
+    if given is not None:
+        if describe(given) != saved:
+            raise ValueError(f"the model was saved with another loss, and its certificate rests on it: {saved}")
+        return given
+    for cls in BUILT_IN:
+        if public_name(cls) == saved["class"]:
+            return cls(**saved["settings"])
+    raise ValueError(f"the model was saved with your own loss; pass it again: load(path, loss={saved['class']}(...))")

@@ -1,0 +1,59 @@
+"""The empirical risk of a loss over records."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from certified.constants import Constants
+from certified.inputs import Array, Matrix
+from certified.losses import Loss
+from certified.records import Records
+
+
+class Objective:
+    """f_D(θ) = mean of loss.value(x·θ, y) + (m/2)|θ|² on the ball. With no records it is the penalty alone.
+
+    `gradients` counts the per-record gradients evaluated so far.
+    """
+
+    def __init__(
+        self, loss: Loss, blocks: list[tuple[Matrix, Array]], columns: int, constants: Constants | None = None
+    ) -> None:
+        self.loss, self.blocks = loss, blocks
+        self.constants = constants or loss.constants
+        self.shape = loss.shape(columns)
+        self.size = sum(len(targets) for _, targets in blocks)
+        self.gradients = 0
+        self._transposed = [rows.T for rows, _ in blocks]
+
+    @classmethod
+    def over(cls, loss: Loss, records: Records, constants: Constants | None = None) -> "Objective":
+        return cls(loss, records.blocks(), records.columns, constants)
+
+    @classmethod
+    def of(cls, loss: Loss, X: Any, y: Any) -> "Objective":
+        """The objective that an unlearner fitted on `X` and `y` minimises."""
+        rows = loss.rows(X)
+        return cls.over(loss, Records(rows, loss.encode(y), list(range(rows.shape[0]))))
+
+    @property
+    def rounding(self) -> float:
+        return self.constants.rounding(self.size, math.prod(self.shape))
+
+    def value(self, params: Array) -> float:
+        total = sum(self.loss.value(rows @ params, targets).sum() for rows, targets in self.blocks)
+        return float(total / max(self.size, 1) + self.constants.strong_convexity / 2 * np.vdot(params, params))
+
+    def gradient(self, params: Array) -> Array:
+        self.gradients += self.size
+        total = np.zeros(self.shape)
+        for (rows, targets), transposed in zip(self.blocks, self._transposed, strict=True):
+            total += transposed @ self.loss.derivative(rows @ params, targets)
+        total /= max(self.size, 1)
+        total += self.constants.strong_convexity * params
+        return total
+
+    def project(self, params: Array) -> Array:
+        length = math.sqrt(np.vdot(params, params))
+        return params if length <= self.constants.radius else params * (self.constants.radius / length)

@@ -1,0 +1,160 @@
+"""Perturbed distributed descent: the paper's Algorithms 4 to 7, with two repairs (docs/theory.md)."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from certified import noise, printed, solver
+from certified.convex import Centre, Outcome
+from certified.errors import integer, real
+from certified.inputs import Array
+from certified.noisy import COVERS, NoisyDescent
+from certified.objective import Objective
+from certified.records import Edit
+from certified.reservoir import Reservoir
+from certified.schedule import Schedule, Target
+from certified.state import State
+
+_COVERS = COVERS.format("requests that do not depend on any release")
+_THEOREM = "Descent-to-Delete, PMLR Theorem 14, with the repairs and bounds of docs/theory.md"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartitionedSchedule(Schedule):
+    """Theorem 14, with B = n^ξ rounded up to a square."""
+
+    copies: int
+
+    @cached_property
+    def parts(self) -> int:
+        """K, which is also the size of a part."""
+        return math.ceil(self.initial_size ** (self.xi / 2))
+
+    @cached_property
+    def steps_per_part(self) -> float:
+        """What `steps` passes over the data buy on a typical request's changed parts."""
+        return self.steps * printed.partitioned_speedup(self.initial_size, self.xi)
+
+    def steps_at(self, request: int, changed_parts: int) -> int:
+        """The least that each changed part of a copy takes: Algorithm 6's share of the budget, if any."""
+        if not self.paper:
+            return 0
+        passes = printed.partitioned_passes(self.constants, self.initial_size, self.steps, request, self.xi, self.delta)
+        return math.ceil(self.initial_size * passes / (self.parts * changed_parts))
+
+    def rounding(self, size: int) -> float:
+        return self.constants.rounding(self.parts, self.parameters) + self.averaging_error
+
+    @cached_property
+    def averaging_error(self) -> float:
+        return 2.0**-52 * self.copies * self.parts * self.constants.radius
+
+    def reachable(self, request: int, size: int, rounding: float) -> float:
+        if self.paper:
+            return 2 * rounding  # any distance: a part that the printed steps leave short descends further
+        moved = self.constants.replacement_sensitivity(self.parts)
+        return printed.geometric(self.constants, self.steps_per_part) * moved + 2 * rounding
+
+    def printed_learning_steps(self) -> float:
+        return printed.partitioned_learning_steps(self.constants, self.initial_size, self.steps, self.xi, self.delta)
+
+    def printed_sigma(self) -> float:
+        c = self.constants
+        return printed.secret_sigma(
+            c, c.lipschitz, self.initial_size, self.steps_per_part, self.epsilon, self.delta / 2
+        )
+
+
+class Parts(NamedTuple):
+    """The secret state. The copies' samples lie end to end, and part j is the j-th run of K slots."""
+
+    sample: Reservoir
+    params: Array  # one row for each part
+    bounds: Array  # on each one's distance to its own optimum
+
+
+@dataclass(eq=False, kw_only=True)
+class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
+    """Average models of the parts of bootstrap samples, so that a request optimises only a few small parts.
+
+    Each of `copies` samples has n^xi records in n^(xi/2) parts. `steps` is a request's budget for each copy,
+    in passes over the data. The certificate needs requests that do not depend on the releases. The other
+    settings are those of `PerturbedDescent`.
+    """
+
+    copies: int = 4
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self.xi = real("xi", self.xi, 1, 4 / 3, closed=True)
+        self.copies = integer("copies", self.copies, 1, 1000)
+        if self.loss.l2 == 0:
+            raise ValueError("PartitionedDescent needs a loss with l2 > 0")
+
+    def _build_schedule(self, **shared: Any) -> PartitionedSchedule:
+        return PartitionedSchedule(copies=self.copies, **shared)
+
+    def _grounds(self) -> tuple[str, str]:
+        return _COVERS, _THEOREM
+
+    def _learn(self, state: State, purpose: str) -> Outcome:
+        schedule, ids = self._schedule(state), state.records.by_position
+        target, count = schedule.target(state.request, len(ids)), self.copies * schedule.parts
+        sample = Reservoir(count * schedule.parts if ids else 0, ids, self._rng(state, purpose))
+        parts = Parts(sample, np.empty((count, *self.loss.shape(state.records.columns))), np.empty(count))
+        gradients = 0
+        for part in range(count):
+            objective = self._objective(state, sample, part)
+            tolerance = target.learning - 2 * schedule.averaging_error
+            parts.params[part], parts.bounds[part] = self._optimise(objective, schedule, tolerance)
+            gradients += objective.gradients
+        return self._outcome(state, parts, target, purpose, gradients, refit=True)
+
+    def _unlearn(self, state: State, edit: Edit) -> Outcome:
+        parts: Parts | None = state.secret
+        if parts is None:
+            return self._learn(state, "request")
+        schedule, ids, rng = self._schedule(state), state.records.by_position, self._rng(state, "request")
+        constants, target = schedule.constants, schedule.target(state.request, len(ids))
+        slots = (
+            parts.sample.add(edit.added, len(ids), rng) if edit.added else parts.sample.delete(edit.removed, ids, rng)
+        )
+        replaced = Counter(slot // schedule.parts for slot in slots)
+        changed_in_copy = Counter(part // schedule.parts for part in replaced)
+        gradients = 0
+        for part, records in replaced.items():
+            objective = self._objective(state, parts.sample, part)
+            # Each part meets the target itself, so the parts that a request leaves alone still do.
+            bound = parts.bounds[part] + constants.replacement_sensitivity(schedule.parts, records)
+            steps = max(
+                schedule.steps_at(state.request, changed_in_copy[part // schedule.parts]),
+                constants.steps_between(bound, target.distance - schedule.averaging_error, objective.rounding),
+            )
+            parts.params[part] = solver.descend(objective, parts.params[part], steps, bound)
+            parts.bounds[part] = constants.after(steps, bound, objective.rounding)
+            gradients += objective.gradients
+        return self._outcome(state, parts, target, "request", gradients, refit=False)
+
+    def _rng(self, state: State, purpose: str) -> np.random.Generator:
+        return noise.generator(noise.entropy(self.random_state, "sample", purpose, state.request))
+
+    def _objective(self, state: State, sample: Reservoir, part: int) -> Objective:
+        size = self._schedule(state).parts
+        block = state.records.take(sample.slots[part * size : (part + 1) * size])
+        return Objective(self.loss, [block], state.records.columns)
+
+    def _outcome(
+        self, state: State, parts: Parts, target: Target, purpose: str, gradients: int, *, refit: bool
+    ) -> Outcome:
+        schedule = self._schedule(state)
+        # All copies are averaged: picking the best would let two runs publish different copies.
+        centre = Centre(
+            parts.params.mean(axis=0),
+            float(parts.bounds.mean()) + schedule.averaging_error,
+            lambda: (self._objective(state, parts.sample, part) for part in range(len(parts.bounds))),
+        )
+        return Outcome(self._publish(centre.params, state, schedule, target, purpose), centre, parts, gradients, refit)

@@ -1,0 +1,65 @@
+"""Everything that a fitted unlearner holds, and the part of it that may be saved."""
+
+import math
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from certified.interface import Cost
+from certified.losses import Loss
+from certified.records import Records
+from certified.release import Certificate, Release
+from certified.storage import Snapshot
+
+
+class State(NamedTuple):
+    """Replaced whole by each request, so that a request takes effect in one assignment."""
+
+    records: Records
+    request: int
+    initial_size: int
+    next_id: int
+    release: Release | None = None  # None once withdrawn
+    cost: Cost | None = None
+    secret: Any = None  # None until rebuilt
+
+    def snapshot(self) -> Snapshot:
+        """The current records in insertion order, the counters and the release."""
+        ids = self.records.ids
+        rows, targets = self.records.take(ids)
+        header: dict[str, Any] = {
+            "request": self.request,
+            "initial_size": self.initial_size,
+            "next_id": self.next_id,
+            "columns": self.records.columns,
+            "ids": ids,
+        }
+        arrays = {"targets": targets}
+        if isinstance(rows, np.ndarray):
+            arrays["rows"] = rows
+        else:
+            arrays |= {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+        if self.release is not None:
+            # JSON has no infinity.
+            promise = asdict(self.release.certificate)
+            header["certificate"] = promise | {"epsilon": None} if math.isinf(promise["epsilon"]) else promise
+            arrays["params"] = self.release.params
+        return Snapshot(header, arrays)
+
+    @classmethod
+    def restore(cls, snapshot: Snapshot, loss: Loss) -> "State":
+        header, arrays = snapshot
+        if "rows" in arrays:
+            rows = arrays["rows"]
+        else:
+            parts = arrays["data"], arrays["indices"], arrays["indptr"]
+            rows = sparse.csr_array(parts, shape=(len(header["ids"]), header["columns"]))
+            rows.check_format(full_check=True)
+        release = None
+        if promise := header.get("certificate"):
+            promise = promise | {"epsilon": math.inf} if promise["epsilon"] is None else promise
+            release = Release(arrays["params"], loss, Certificate(**promise))
+        records = Records(rows, arrays["targets"], header["ids"])
+        return cls(records, header["request"], header["initial_size"], header["next_id"], release)

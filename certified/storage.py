@@ -1,0 +1,85 @@
+"""The saved file: an uncompressed .npz with a JSON header and numeric arrays. See docs/saving.md."""
+
+import json
+import os
+import tempfile
+import zipfile
+from abc import ABC, abstractmethod
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+FORMAT = "convex-unlearning"
+VERSION = 1
+
+
+class Snapshot(NamedTuple):
+    header: dict[str, Any]
+    arrays: dict[str, Any]
+
+
+class Loadable(ABC):
+    """A class that `load` may build. It must be imported already: a file never causes an import."""
+
+    @classmethod
+    @abstractmethod
+    def _load(cls, snapshot: Snapshot) -> Self: ...
+
+
+def public_name(cls: type) -> str:
+    """The package and the class, which stay the same when modules move."""
+    return f"{cls.__module__.partition('.')[0]}.{cls.__qualname__}"
+
+
+def load(path: str | PathLike[str], **own: Any) -> Any:
+    """Open a saved model. Pass a loss of your own again as `loss=`: no code is read from the file."""
+    snapshot = read(path)
+    candidates = Loadable.__subclasses__()
+    for cls in candidates:
+        if public_name(cls) == snapshot.header["class"]:
+            return cls._load(snapshot, **own)
+        candidates += cls.__subclasses__()
+    raise ValueError(f"{path} holds a {snapshot.header['class']}; import that class before loading it")
+
+
+def write(path: str | PathLike[str], cls: type, snapshot: Snapshot) -> None:
+    header = json.dumps({"format": FORMAT, "version": VERSION, "class": public_name(cls), **snapshot.header}).encode()
+    # Replacing a link itself would leave the deleted records in the file that it points to.
+    target = Path(path).resolve()
+    handle, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with open(handle, "wb") as file:
+            np.savez(file, header=np.frombuffer(header, np.uint8), **snapshot.arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    if os.name == "posix":  # or a power cut could bring back the old file, deleted records and all
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def read(path: str | PathLike[str]) -> Snapshot:
+    with open(path, "rb") as file:
+        try:
+            # Checksums come first, since NumPy stops reading a member where its header says.
+            with zipfile.ZipFile(file) as members:
+                if any(member.compress_type for member in members.infolist()) or members.testzip():
+                    raise ValueError("a member is compressed or fails its checksum")
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
+            header = json.loads(arrays.pop("header").tobytes())
+            name, version = header.pop("format"), header.pop("version")
+        except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:
+            raise ValueError(f"{path} is not a saved model, or is truncated or damaged") from error
+    if name != FORMAT:
+        raise ValueError(f"{path} is not a saved model")
+    if version != VERSION:
+        raise ValueError(f"{path} has format {version}, and this release reads {VERSION}; upgrade convex-unlearning")
+    return Snapshot(header, arrays)
