@@ -71,7 +71,7 @@ class Schedule(ABC):
 
     def learning_error(self, rounding: float) -> float:
         """After the paper's T steps from the origin."""
-        return self.constants.after(self.learning_steps, self.constants.optimum_bound, rounding)
+        return self.constants.contraction(self.learning_steps) * self.constants.optimum_bound + rounding
 
     def least_sigma(self) -> float:
         return self._least(0, self.initial_size).sigma
@@ -83,7 +83,7 @@ class Schedule(ABC):
             hidden = self.sigma * self.mechanism.shift
             learning = max(hidden * LEARNING_SHARE / (1 + LEARNING_SHARE), 2 * self.rounding(size))
             target = Target(self.sigma, hidden - learning, learning)
-        if not 1.5 * self.rounding(size) <= target.distance < math.inf:
+        if not target.learning <= target.distance < math.inf:
             raise CertificationError(f"at {size:,} records float64 rounding is too large for this sigma; raise it")
         return target
 
@@ -98,8 +98,8 @@ class Schedule(ABC):
         ideal = max(self.reachable(request, size, 0.0), self.learning_error(0.0)) + self.learning_error(0.0)
         if ideal > max(sigma * shift, rounding):
             return Target(math.inf, math.inf, learning)
-        sigma = max(sigma, (max(distance, learning) + learning) / shift)
-        return Target(sigma, sigma * shift - learning, learning)
+        distance = max(distance, learning, sigma * shift - learning)
+        return Target((distance + learning) / shift, distance, learning)
 
 
 S = TypeVar("S", bound=Schedule)
