@@ -107,6 +107,7 @@ S = TypeVar("S", bound=Schedule)
 
 def solve(build: Callable[[int], S], steps: int | None, sigma: float | None) -> S:
     """`build(steps)`, or `build` of the fewest steps that need no more noise than `sigma`."""
+    build(1).constants.require_solvable()  # more steps never improve the condition number
     if steps is None:
         assert sigma is not None
         steps = fewest_steps(lambda steps: build(steps).least_sigma() <= sigma)

@@ -45,7 +45,8 @@ def load(path: str | PathLike[str], **own: Any) -> Any:
 
 
 def write(path: str | PathLike[str], cls: type, snapshot: Snapshot) -> None:
-    header = json.dumps({"format": FORMAT, "version": VERSION, "class": public_name(cls), **snapshot.header}).encode()
+    contents = {"arrays": sorted(snapshot.arrays), **snapshot.header}
+    header = json.dumps({"format": FORMAT, "version": VERSION, "class": public_name(cls)} | contents).encode()
     # Replacing a link itself would leave the deleted records in the file that it points to.
     target = Path(path).resolve()
     handle, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
@@ -76,6 +77,8 @@ def read(path: str | PathLike[str]) -> Snapshot:
                 arrays = dict(archive)
             header = json.loads(arrays.pop("header").tobytes())
             name, version = header.pop("format"), header.pop("version")
+            if (name, version) == (FORMAT, VERSION) and header.pop("arrays") != sorted(arrays):
+                raise ValueError("a member is missing")
         except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:
             raise ValueError(f"{path} is not a saved model, or is truncated or damaged") from error
     if name != FORMAT:

@@ -1,0 +1,61 @@
+"""Data and unlearners that several test files share."""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+import certified
+from certified import losses
+
+LOSS = losses.Logistic(l2=0.2, feature_bound=1.0, radius=10.0)
+
+UNLEARNERS = {
+    f"{variant}-{calibration}": partial(
+        certified.PerturbedDescent, variant=variant, calibration=calibration, steps=steps
+    )
+    for variant, steps in [("secret", 5), ("perfect", 25), ("regularized", 5), ("weak", 1)]
+    for calibration in ("exact", "paper")
+} | {
+    "given-sigma": partial(certified.PerturbedDescent, sigma=1e-3),
+    "partitioned-exact": partial(certified.PartitionedDescent, copies=2),
+    "partitioned-paper": partial(certified.PartitionedDescent, copies=1, steps=1, delta=0.3, calibration="paper"),
+    "retrain": certified.Retrain,
+}
+
+
+def data(n=30, d=3, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.8) / np.sqrt(d)
+    return X, (X[:, 0] + 0.3 * rng.normal(size=n) > 0).astype(int)
+
+
+def contents(model):
+    """All that a model would save, in a form that can be compared."""
+    header, arrays = model.__getstate__()[1]
+    return header, {name: array.tobytes() for name, array in arrays.items()}
+
+
+def interrupted(action, line):
+    """Raise KeyboardInterrupt at the library's `line`-th executed line. Returns whether it got that far."""
+    folder, remaining = certified.__path__[0], [line]
+
+    def trace(frame, event, _):
+        if not frame.f_code.co_filename.startswith(folder):
+            return None
+        # An exception inside a generator that is being closed is discarded, whoever raises it.
+        if event == "line" and frame.f_code.co_name != "<genexpr>":
+            remaining[0] -= 1
+            if remaining[0] == 0:
+                raise KeyboardInterrupt
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        action()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(previous)
+    return False
