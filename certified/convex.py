@@ -1,11 +1,9 @@
 """What the unlearners on a declared loss share: records, all-or-nothing requests, and what is kept."""
 
 import math
-import threading
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from typing import Any, NamedTuple, Self
@@ -13,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from certified import storage
 from certified.constants import MAX_PARAMETERS
 from certified.errors import CertificationError, NotFittedError, integer
+from certified.exclusive import Guard, exclusive
 from certified.inputs import Array, Id, Ids, distinct_ids
 from certified.interface import Cost
 from certified.losses import Loss
@@ -44,7 +43,7 @@ class ConvexUnlearner(storage.Loadable):
     """Implements `certified.Unlearner`. The dataclass's fields are the settings, and cannot be changed.
 
     For checks and measurements, set `observer` to a function: it is called with each release's `Centre`,
-    which is secret and valid until the next request.
+    which is secret and valid until the next request. It may read `release_` and `cost_`, and nothing else.
     """
 
     loss: Loss = field(kw_only=False)
@@ -59,10 +58,10 @@ class ConvexUnlearner(storage.Loadable):
         self._state: State | None = None
         self._journal: tuple[Edit, int] | None = None
         self.observer: Callable[[Centre], None] | None = None
-        self._lock = threading.RLock()
+        self._guard = Guard()
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in self.__dataclass_fields__ and "_lock" in self.__dict__:
+        if name in self.__dataclass_fields__ and "_guard" in self.__dict__:
             raise AttributeError(f"{name} cannot change, since certificates rest on it; make and fit a new model")
         self.__dict__[name] = value
 
@@ -81,6 +80,7 @@ class ConvexUnlearner(storage.Loadable):
         """Whether to start again with this size as the initial one (the paper's Assumption 2.6)."""
         return 2 * size < initial_size or initial_size == 0
 
+    @exclusive
     def fit(self, X: Any, y: Any, ids: Ids | None = None) -> Self:
         started = time.perf_counter()
         rows = self.loss.rows(X)
@@ -89,37 +89,33 @@ class ConvexUnlearner(storage.Loadable):
             raise ValueError(f"the model would have more than {MAX_PARAMETERS:,} parameters")
         records = Records(rows, self.loss.encode(y), list(range(size)) if ids is None else distinct_ids(ids))
         del rows
-        with self._lock:
-            self._settle()
-            self._start(State(records, 0, size, size), started)
+        self._start(State(records, 0, size, size), started)
         return self
 
+    @exclusive
     def add(self, X: Any, y: Any, ids: Ids | None = None) -> Release:
-        started = time.perf_counter()
-        with self._fitted() as state:
-            rows = self.loss.rows(X, state.records.columns - self.loss.fit_intercept)
-            keys = distinct_ids(range(state.next_id, state.next_id + rows.shape[0]) if ids is None else ids)
-            return self._serve(state, state.records.addition(rows, self.loss.encode(y), keys), started)
+        started, state = time.perf_counter(), self._current()
+        rows = self.loss.rows(X, state.records.columns - self.loss.fit_intercept)
+        keys = distinct_ids(range(state.next_id, state.next_id + rows.shape[0]) if ids is None else ids)
+        return self._serve(state, state.records.addition(rows, self.loss.encode(y), keys), started)
 
+    @exclusive
     def delete(self, ids: Ids) -> Release:
-        started = time.perf_counter()
-        with self._fitted() as state:
-            return self._serve(state, state.records.removal(distinct_ids(ids)), started)
+        started, state = time.perf_counter(), self._current()
+        return self._serve(state, state.records.removal(distinct_ids(ids)), started)
 
+    @exclusive
     def retrained(self) -> Self:
-        started = time.perf_counter()
+        started, state = time.perf_counter(), self._current()
         model = type(self)(**self._settings())
         model.observer = self.observer
-        with self._fitted() as state:
-            ids = state.records.ids
-            records = Records(*state.records.take(ids), ids)
-        model._start(State(records, state.request, state.initial_size, state.next_id), started)
+        model._start(State(state.records.copy(), state.request, state.initial_size, state.next_id), started)
         return model
 
+    @exclusive
     def purge(self) -> None:
         """Drop the secret state. The next request rebuilds it, at the cost of a fit."""
-        with self._fitted() as state:
-            self._state = state._replace(secret=None)
+        self._state = self._current()._replace(secret=None)
 
     @property
     def release_(self) -> Release:
@@ -136,30 +132,24 @@ class ConvexUnlearner(storage.Loadable):
         return cost
 
     @property
+    @exclusive
     def ids_(self) -> list[Id]:
         """The current records' ids, in the order they came."""
-        with self._fitted() as state:
-            return state.records.ids
+        return self._current().records.ids
 
     def _current(self) -> State:
         if self._state is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted; call fit first")
         return self._state
 
-    @contextmanager
-    def _fitted(self) -> Iterator[State]:
-        with self._lock:
-            self._settle()
-            yield self._current()
-
     def _start(self, state: State, started: float) -> None:
         self._commit(state, self._learn(state, "fit"), started)
 
     def _commit(self, state: State, outcome: Outcome, started: float) -> None:
         cost = Cost(outcome.gradients, time.perf_counter() - started, outcome.refit)
+        self._state = State(*state[:4], outcome.release, cost, outcome.secret)
         if self.observer is not None:
             self.observer(outcome.centre)
-        self._state = State(*state[:4], outcome.release, cost, outcome.secret)
 
     def _serve(self, old: State, edit: Edit, started: float) -> Release:
         size = edit.after.size
@@ -173,7 +163,7 @@ class ConvexUnlearner(storage.Loadable):
             self._commit(state, outcome, started)
             return outcome.release
         except CertificationError as error:
-            if not edit.removed:
+            if not edit.removed or self._state is not old:
                 raise
             self._state = State(*state[:4])
             raise CertificationError(
@@ -200,13 +190,12 @@ class ConvexUnlearner(storage.Loadable):
     def _parameters(self, state: State) -> int:
         return math.prod(self.loss.shape(state.records.columns))
 
+    @exclusive
     def save(self, path: str | PathLike[str]) -> None:
         """Write the settings, the current records, the counters and the last release. No secret is saved."""
-        # The lock is held until the file is in place, so that an older state never replaces a newer one.
-        with self._fitted() as state:
-            snapshot = state.snapshot()
-            snapshot.header["settings"] = self._settings() | {"loss": describe(self.loss)}
-            storage.write(path, type(self), snapshot)
+        snapshot = self._current().snapshot()
+        snapshot.header["settings"] = self._settings() | {"loss": describe(self.loss)}
+        storage.write(path, type(self), snapshot)
 
     @classmethod
     def _load(cls, snapshot: storage.Snapshot, *, loss: Loss | None = None) -> Self:
@@ -215,10 +204,9 @@ class ConvexUnlearner(storage.Loadable):
         model._state = State.restore(snapshot, model.loss)
         return model
 
+    @exclusive
     def __getstate__(self) -> tuple[dict[str, Any], storage.Snapshot | None]:
-        with self._lock:
-            self._settle()
-            return self._settings(), None if self._state is None else self._state.snapshot()
+        return self._settings(), None if self._state is None else self._state.snapshot()
 
     def __setstate__(self, saved: tuple[dict[str, Any], storage.Snapshot | None]) -> None:
         settings, snapshot = saved

@@ -63,7 +63,8 @@ class Mechanism:
                 f"float64 noise on {parameters:,} parameters needs epsilon above {4 * error:.3g} "
                 "and delta of at least 1e-300"
             )
-        epsilon, delta, reach = epsilon - 2 * error, delta * math.exp(-error), math.inf
+        # The sampler's error is bounded out to 64σ. The mass beyond is negligible only up to this ε.
+        epsilon, delta, reach = min(epsilon, 1000) - 2 * error, delta * math.exp(-error), math.inf
         if bounded:
             # P(|Z| > √d + a) ≤ exp(−a²/2), and cutting off that mass adds (1 + e^ε) times it to δ.
             surprise = math.log(1000 / delta) + epsilon + math.log1p(math.exp(-epsilon))

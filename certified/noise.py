@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import math
 import os
+import random
 from collections.abc import Callable
 
 import numpy as np
@@ -23,8 +24,9 @@ def entropy(seed: int | None, *key: object) -> Entropy:
     return lambda count: hashlib.shake_128(repr((seed, key, next(calls))).encode()).digest(count)
 
 
-def generator(source: Entropy) -> np.random.Generator:
-    return np.random.default_rng(int.from_bytes(source(32)))
+def generator(seed: int | None, *key: object) -> random.Random:
+    """Like `entropy`, for drawing integers."""
+    return random.SystemRandom() if seed is None else random.Random(repr((seed, key)))
 
 
 def standard_normal(source: Entropy, size: int) -> Array:

@@ -20,8 +20,8 @@ S = TypeVar("S", bound=Schedule)
 
 DEFAULT_SCORE_NOISE = 0.01
 COVERS = (
-    "This release alone, against that of retraining on the current records, for {}. The settings, the number "
-    "of requests and the sizes of the data are public. Earlier releases are not covered."
+    "This release alone, against that of retrained(), for {}. The settings, the number of requests and the sizes "
+    "of the data are public, and retrained() shares them. Earlier releases are not covered."
 )
 SEEDED = "Nothing: whoever knows random_state can subtract the noise."
 

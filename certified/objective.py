@@ -25,6 +25,7 @@ class Objective:
         self.shape = loss.shape(columns)
         self.size = sum(len(targets) for _, targets in blocks)
         self.gradients = 0
+        self._derivative = loss.derivative if loss.built_in else loss.checked_derivative
         self._transposed = [rows.T for rows, _ in blocks]
 
     @classmethod
@@ -49,7 +50,7 @@ class Objective:
         self.gradients += self.size
         total = np.zeros(self.shape)
         for (rows, targets), transposed in zip(self.blocks, self._transposed, strict=True):
-            total += transposed @ self.loss.derivative(rows @ params, targets)
+            total += transposed @ self._derivative(rows @ params, targets)
         total /= max(self.size, 1)
         total += self.constants.strong_convexity * params
         return total

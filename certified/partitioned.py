@@ -15,11 +15,11 @@ from certified.inputs import Array
 from certified.noisy import COVERS, NoisyDescent
 from certified.objective import Objective
 from certified.records import Edit
-from certified.reservoir import Reservoir
+from certified.reservoir import Draws, Reservoir
 from certified.schedule import Schedule, Target
 from certified.state import State
 
-_COVERS = COVERS.format("requests that do not depend on any release")
+_COVERS = COVERS.format("requests that do not depend on any release, cost or observed centre")
 _THEOREM = "Descent-to-Delete, PMLR Theorem 14, with the repairs and bounds of docs/theory.md"
 
 
@@ -104,7 +104,7 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
     def _learn(self, state: State, purpose: str) -> Outcome:
         schedule, ids = self._schedule(state), state.records.by_position
         target, count = schedule.target(state.request, len(ids)), self.copies * schedule.parts
-        sample = Reservoir(count * schedule.parts if ids else 0, ids, self._rng(state, purpose))
+        sample = Reservoir(count * schedule.parts if ids else 0, ids, self._draws(state, purpose))
         parts = Parts(sample, np.empty((count, *self.loss.shape(state.records.columns))), np.empty(count))
         gradients = 0
         for part in range(count):
@@ -118,10 +118,12 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
         parts: Parts | None = state.secret
         if parts is None:
             return self._learn(state, "request")
-        schedule, ids, rng = self._schedule(state), state.records.by_position, self._rng(state, "request")
+        schedule, ids, draws = self._schedule(state), state.records.by_position, self._draws(state, "request")
         constants, target = schedule.constants, schedule.target(state.request, len(ids))
         slots = (
-            parts.sample.add(edit.added, len(ids), rng) if edit.added else parts.sample.delete(edit.removed, ids, rng)
+            parts.sample.add(edit.added, len(ids), draws)
+            if edit.added
+            else parts.sample.delete(edit.removed, ids, draws)
         )
         replaced = Counter(slot // schedule.parts for slot in slots)
         changed_in_copy = Counter(part // schedule.parts for part in replaced)
@@ -139,8 +141,8 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
             gradients += objective.gradients
         return self._outcome(state, parts, target, "request", gradients, refit=False)
 
-    def _rng(self, state: State, purpose: str) -> np.random.Generator:
-        return noise.generator(noise.entropy(self.random_state, "sample", purpose, state.request))
+    def _draws(self, state: State, purpose: str) -> Draws:
+        return Draws(noise.generator(self.random_state, "sample", purpose, state.request))
 
     def _objective(self, state: State, sample: Reservoir, part: int) -> Objective:
         size = self._schedule(state).parts

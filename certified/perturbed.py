@@ -153,7 +153,9 @@ class PerturbedDescent(NoisyDescent[PerturbedSchedule]):
     def _unlearn(self, state: State, edit: Edit) -> Outcome:
         schedule, objective, target = self._problem(state)
         constants, rounding = schedule.constants, objective.rounding
-        if self.variant == "perfect" and state.release is not None:
+        # A user's loss may have been edited since a saved release was made, and nothing could tell.
+        unchanged = state.secret is not None or self.loss.built_in
+        if self.variant == "perfect" and state.release is not None and unchanged:
             last = state.release.certificate
             start = objective.project(state.release.params)
             bound = last.distance + schedule.restart * last.sigma + rounding
@@ -182,5 +184,5 @@ class PerturbedDescent(NoisyDescent[PerturbedSchedule]):
         refit: bool,
     ) -> Outcome:
         release = self._publish(iterate.params, state, self._schedule(state), target, purpose)
-        secret = None if self.variant == "perfect" else iterate
+        secret = "none needed" if self.variant == "perfect" else iterate
         return Outcome(release, Centre(*iterate, lambda: [objective]), secret, objective.gradients, refit)

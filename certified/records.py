@@ -54,6 +54,11 @@ class Records:
     def take(self, ids: Sequence[Id]) -> tuple[Matrix, Array]:
         return self._take([self._position[key] for key in ids])
 
+    def copy(self) -> "Records":
+        """Laid out as a fit on the current records would lay them out."""
+        ids = self.ids
+        return Records(*self.take(ids), ids)
+
     def blocks(self) -> list[tuple[Matrix, Array]]:
         """Views of all the rows and their targets, valid until the next edit."""
         return list(zip(self._rows.blocks(len(self)), self._targets.blocks(len(self)), strict=True))

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from certified import solver
 from certified.convex import Centre, ConvexUnlearner, Outcome
 from certified.objective import Objective
-from certified.records import Edit, Records
+from certified.records import Edit
 from certified.release import Certificate, Release
 from certified.state import State
 
 _COVERS = (
     "Every release from a record's deletion onward: each is a function of the current records alone, in their "
-    "order. The settings, the number of requests and the sizes of the data are public. Earlier releases are "
-    "not covered."
+    "order. The settings, the choice of dense or sparse storage, the number of requests and the sizes of the data "
+    "are public. Earlier releases are not covered."
 )
 
 
@@ -25,11 +25,8 @@ class Retrain(ConvexUnlearner):
             raise ValueError("Retrain needs a loss with l2 > 0")
 
     def _learn(self, state: State, purpose: str) -> Outcome:
-        records = state.records
-        if purpose != "fit":
-            # Deletions reorder the stored rows, and the order of a sum shows in its last bits.
-            ids = records.ids
-            records = Records(*records.take(ids), ids)
+        # Deletions reorder the stored rows, and the order of a sum shows in its last bits.
+        records = state.records if purpose == "fit" else state.records.copy()
         objective = Objective.over(self.loss, records)
         params, bound = solver.minimise(objective)
         certificate = Certificate(

@@ -113,7 +113,7 @@ def solve(build: Callable[[int], S], steps: int | None, sigma: float | None) -> 
         steps = fewest_steps(lambda steps: build(steps).least_sigma() <= sigma)
         if steps is None:
             raise CertificationError(
-                f"sigma={sigma:.3g} is below float64 rounding, or needs over {MAX_STEPS:,} steps a request; "
+                f"sigma={sigma:.3g} needs over {MAX_STEPS:,} steps a request, or is below float64 rounding; "
                 "give a larger sigma, or give steps"
             )
     schedule = build(steps)

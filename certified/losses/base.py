@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from certified.constants import SLACK, Constants
-from certified.errors import real
+from certified.errors import CertificationError, real
 from certified.inputs import Array, Matrix, bounded_rows, features, floats
 
 # Squares and products of declared bounds stay far from overflow and underflow.
@@ -76,6 +76,10 @@ class Loss(ABC):
         return 1
 
     @property
+    def built_in(self) -> bool:
+        return type(self).__module__.startswith("certified.losses.")
+
+    @property
     def row_bound(self) -> float:
         """The longest row, with the intercept's 1."""
         return math.hypot(self.feature_bound, self.fit_intercept) * SLACK
@@ -115,6 +119,14 @@ class Loss(ABC):
         """A copy of `X` that obeys the declared bound, with the intercept's column."""
         return bounded_rows(features(X, width), self.feature_bound, self.fit_intercept)
 
+    def checked_derivative(self, scores: Array, targets: Array) -> Array:
+        """`derivative`, with the declared slope enforced on each record."""
+        found = self.derivative(scores, targets)
+        squares = found * found if found.ndim == 1 else np.einsum("ij,ij->i", found, found)
+        if squares.max(initial=0) > self.slope**2 * (1 + 2.0**-30):
+            raise CertificationError(f"{type(self).__name__} exceeds its declared slope on a record")
+        return found
+
     def _probe(self, slope: float, curvature: float) -> None:
         """Refuse a loss whose derivative visibly contradicts its constants, along one line of scores a label."""
         reach = self.score_bound * np.geomspace(1e-6, 1, 256)
@@ -122,7 +134,7 @@ class Loss(ABC):
         direction = np.ones(1) if self.outputs == 1 else np.r_[1, -1, np.zeros(self.outputs - 2)] / math.sqrt(2)
         scores = np.outer(line, direction).reshape(self.shape(len(line)))
         error = 2.0**-46 * self.outputs * (slope + curvature * self.score_bound)
-        for target in self.encode(self.example_labels()[:8]):
+        for target in self.encode(self.example_labels()[:100]):
             found = np.asarray(self.derivative(scores.copy(), np.full(len(line), target)))
             if found.shape != scores.shape or found.dtype != np.float64:
                 raise ValueError(f"{type(self).__name__}.derivative must return float64 in the scores' shape")

@@ -13,7 +13,7 @@ from certified.storage import public_name
 def describe(loss: Loss) -> dict[str, Any]:
     settings = {setting.name: getattr(loss, setting.name) for setting in fields(loss)}
     description: dict[str, Any] = {"class": public_name(type(loss)), "settings": settings}
-    if type(loss) not in BUILT_IN:
+    if not loss.built_in:
         # Its module may be __main__ in one process and not in the next.
         description |= {"class": type(loss).__name__, "slope": loss.slope, "curvature": loss.curvature}
     return json.loads(json.dumps(description, default=_plain))

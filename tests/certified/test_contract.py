@@ -311,3 +311,18 @@ def test_an_erasure_stands_when_the_rest_cannot_be_certified(make, monkeypatch, 
             _ = each.release_
     monkeypatch.setattr(Failing, "broken", False)
     assert model.delete([]).certificate.request == 2
+
+
+def test_a_call_from_inside_a_request_is_refused_and_undoes_nothing_silently(make, monkeypatch, tmp_path):
+    model = make().fit(*data())
+    before = contents(model)
+    with monkeypatch.context() as patch:
+        # As a signal handler that saves a checkpoint would.
+        patch.setattr(losses.Logistic, "derivative", lambda *_: model.save(tmp_path / "checkpoint"))
+        with pytest.raises(RuntimeError, match="inside one of its own calls"):
+            model.delete(range(20))
+    assert contents(model) == before
+    model.observer = lambda _: model.ids_
+    with pytest.raises(RuntimeError, match="inside one of its own calls"):
+        model.delete(7)
+    assert len(model.ids_) == model.release_.certificate.size == 29

@@ -104,3 +104,13 @@ def test_a_bad_setting_is_named(loss, name, value):
 def test_a_users_loss_that_contradicts_its_constants_is_refused(fault, message):
     with pytest.raises(ValueError, match=message):
         PerturbedDescent(type("Mine", (losses.Logistic,), fault)(**BOUNDS)).fit([[1.0]], [1])
+
+
+def test_a_users_slope_is_enforced_on_each_record():
+    class Weighted(losses.Huber):
+        def derivative(self, scores, targets):
+            return super().derivative(scores, targets) * np.where(targets == 7.5, 200, 1)
+
+    model = PerturbedDescent(Weighted(**BOUNDS)).fit([[1.0]] * 4, [1.0] * 4)
+    with pytest.raises(ValueError, match="exceeds its declared slope on a record"):
+        model.add([[1.0]], [7.5])

@@ -125,3 +125,12 @@ def test_a_users_loss_is_passed_in_again(path):
         certified.load(path)
     with pytest.raises(ValueError, match="saved with another loss"):
         certified.load(path, loss=dataclasses.replace(loss, radius=6.0))
+
+
+def test_the_perfect_variant_does_not_trust_a_release_made_under_a_users_loss_of_the_past(path):
+    loss = LogCosh(l2=0.2, feature_bound=1.0, radius=5.0)
+    model = certified.PerturbedDescent(loss, variant="perfect").fit(*data())
+    model.save(path)
+    for each, refit in ((model, False), (certified.load(path, loss=loss), True)):
+        each.delete(0)
+        assert each.cost_.refit == refit
