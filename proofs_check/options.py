@@ -1,0 +1,4 @@
+"""The named choices of `unlearn verify`. Imports nothing, so that `--help` is quick."""
+
+EFFORTS = {"quick": 0.25, "default": 1.0, "thorough": 4.0}  # times the usual number of cases
+CATALOGUE = "proofs_check.claims:CATALOGUE"

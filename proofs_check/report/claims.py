@@ -1,0 +1,92 @@
+"""Claims' results as a table, a figure and JUnit XML."""
+
+from xml.etree import ElementTree
+
+import matplotlib.figure
+import numpy as np
+
+from proofs_check.evidence import Result
+from proofs_check.report.page import Figure, Section, Table, printable
+from proofs_check.report.style import COLOURS, literal, panels
+
+SHADES = {"holds": COLOURS[0], "violated": COLOURS[3], "inconclusive": COLOURS[7]}
+
+
+def _status(result: Result) -> str:
+    if result.expected == "violated":
+        return "violated, as expected" if result.ok else f"{result.status.upper()}, but should be violated"
+    return result.status if result.ok else result.status.upper()
+
+
+def _families(results: list[Result]) -> dict[str, list[Result]]:
+    families: dict[str, list[Result]] = {}
+    for each in results:
+        families.setdefault(each.name.split("/")[0], []).append(each)
+    return families
+
+
+def table(results: list[Result]) -> Table:
+    rows = [
+        [each.name, _status(each), f"{each.worst_ratio:.4g}" if each.cases else "–", f"{each.cases:,}", each.evidence]
+        for each in results
+    ]
+    caption = "The worst ratio is measured/bound, less the measurement's error. Near 1, the bound is tight."
+    return Table(["Claim", "Result", "Worst ratio", "Cases", "Evidence"], rows, caption)
+
+
+def tightness(results: list[Result]) -> matplotlib.figure.Figure:
+    families = _families(results)
+    figure, (axes,) = panels(1, 1, 0.26 * len(families) + 0.9)
+    for row, family in enumerate(families.values()):
+        ratios = np.minimum([each.worst_ratio for each in family], 1.15)
+        axes.barh(row, ratios.max(), height=0.62, color=SHADES[family[ratios.argmax()].status], alpha=0.22)
+        for each, ratio in zip(family, ratios, strict=True):
+            axes.plot(ratio, row, ">" if ratio == 1.15 else "o", color=SHADES[each.status], markersize=5, clip_on=False)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_yticks(range(len(families)), [literal(name) for name in families])
+    axes.set(xlim=(0, 1.17), ylim=(len(families) - 0.4, -0.6), xlabel="worst ratio of measured to bound")
+    return figure
+
+
+def sections(results: list[Result], seed: int, effort: str) -> list[Section]:
+    wrong = [each for each in results if not each.ok]
+    known = sum(each.ok and each.expected == "violated" for each in results)
+    summary = (
+        f"Of {len(results)} claims checked with seed {seed} at {effort} effort, {len(results) - len(wrong) - known} hold"
+        + (f", {known} are known errors that show their counterexample" if known else "")
+        + (f", and {len(wrong)} did not give the expected result. " if wrong else ". ")
+        + "Sampled evidence is not proof: it says that no counterexample was found, and how near one came."
+    )
+    caption = (
+        "How tight each bound is, with a point for each loss or variant. Blue holds, orange is violated and grey is "
+        "inconclusive. An arrow is off the scale."
+    )
+    stated = {(name, each.statement, each.source): 0 for name, family in _families(results).items() for each in family}
+    blocks: list[str | Table | Figure] = [
+        summary,
+        Figure("tightness", tightness(results), caption),
+        Table(["Claim", "Statement", "Source"], list(stated), "What is claimed."),
+        table(results),
+    ]
+    failures = {
+        f"{each.name}: {_status(each)}": f"{each.detail}\n\n{each.replay}"
+        for each in wrong + [each for each in results if each.ok and each.status != "holds"]
+    }
+    return [
+        Section("The bounds, checked", blocks),
+        *([Section("Counterexamples and failures", [], failures)] * bool(failures)),
+    ]
+
+
+def junit(results: list[Result]) -> "ElementTree.ElementTree[ElementTree.Element]":
+    problems = [None if each.ok else "error" if each.status == "inconclusive" else "failure" for each in results]
+    counts = {"tests": len(results), "failures": problems.count("failure"), "errors": problems.count("error")}
+    suite = ElementTree.Element("testsuite", {key: str(count) for key, count in counts.items()}, name="unlearn verify")
+    for each, problem in zip(results, problems, strict=True):
+        case = ElementTree.SubElement(
+            suite, "testcase", name=printable(each.name), classname="claims", time=f"{each.seconds:.3f}"
+        )
+        if problem:
+            text = "\n".join(map(printable, str(each).splitlines()))
+            ElementTree.SubElement(case, problem, message=_status(each)).text = text
+    return ElementTree.ElementTree(suite)

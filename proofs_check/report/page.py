@@ -1,0 +1,95 @@
+"""The parts of a report, and writing them out. Users' text is escaped everywhere."""
+
+import base64
+import json
+import math
+import os
+import platform
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jinja2
+import matplotlib
+import matplotlib.figure
+import numpy as np
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+
+    def __str__(self) -> str:
+        lines = [list(map(printable, row)) for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["-" * width for width in widths])
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # of its files
+    drawing: matplotlib.figure.Figure
+    caption: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[str | Table | Figure]
+    listings: dict[str, str] = field(default_factory=dict)  # title: verbatim text
+
+
+def progress(items: Iterable[T], label: str, total: int | None) -> Iterable[T]:
+    """Show a bar, on a terminal only."""
+    return tqdm(items, desc=label, total=total, leave=False, disable=not sys.stderr.isatty())
+
+
+def environment() -> dict[str, str]:
+    names = "convex-unlearning", "numpy", "scipy", "cvxpy", "hypothesis"
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    return {name: version(name) for name in names} | {"Python": platform.python_version(), "on": machine}
+
+
+def plain(value: Any) -> Any:
+    """`value` as strict JSON's types, with null for NaN and infinity."""
+    if is_dataclass(value):
+        return {each.name: plain(getattr(value, each.name)) for each in fields(value)}
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write(out: str | PathLike[str], title: str, sections: Sequence[Section], results: dict[str, Any]) -> Path:
+    """Write results.json, report.html, and each figure as SVG and PDF. Returns the report's path."""
+    folder, setting = Path(out), environment()
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "results.json", "w", encoding="utf-8") as file:
+        json.dump(plain(results | {"environment": setting}), file, allow_nan=False)
+    images = {}
+    for figure in (block for section in sections for block in section.blocks if isinstance(block, Figure)):
+        with matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": figure.name}):
+            figure.drawing.savefig(folder / f"{figure.name}.pdf", metadata={"CreationDate": None})
+            figure.drawing.savefig(folder / f"{figure.name}.svg", metadata={"Date": None})
+        images[figure.name] = base64.b64encode((folder / f"{figure.name}.svg").read_bytes()).decode()
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("proofs_check.report", "."), autoescape=True)
+    page = templates.get_template("page.html").render(title=title, sections=sections, images=images, setting=setting)
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    return folder / "report.html"

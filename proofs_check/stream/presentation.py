@@ -1,0 +1,118 @@
+"""The tables and text of a stream's report."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from proofs_check.report import Figure, Section, Table
+from proofs_check.stream import plots
+from proofs_check.stream.growth import DRIFT
+from proofs_check.stream.measure import Run
+from proofs_check.stream.options import PATTERNS
+
+
+def _number(value: float, form: str = ".3g") -> str:
+    if math.isnan(value):
+        return "–"
+    return f"{value:,.0f}" if form == ".3g" and value >= 1000 else format(value, form)
+
+
+def verdicts(runs: list[Run]) -> Table:
+    rows = []
+    for run in runs:
+        p = run.judgement.exponent
+        growth = "–" if math.isnan(p.value) else f"{p.value:z.2f} ({p.low:z.2f} to {p.high:z.2f})"
+        served = f"{len(run.sizes):,}" + ("" if run.finished else ", ended by budget")
+        rows.append(
+            [run.name, served, growth, _number(run.judgement.logarithmic, ".2f"), run.judgement.verdict, run.theorem]
+        )
+    return Table(
+        ["Unlearner", "Requests", "Exponent p (95%)", "p of log i", "Measured", "The theorem says"],
+        rows,
+        "Verdicts by Definition 2.8. The cost of request i is fitted as Cᵢ/C₁ ∝ iᵖ over requests √N to N, of N "
+        "served. An unlearner is strong if p is no more than a logarithm's over the same requests.",
+    )
+
+
+def costs(runs: list[Run]) -> Table:
+    rows = []
+    for run in runs:
+        last, refits, drift = run.samples[-1], int(run.refit.sum()), run.judgement.log_drift
+        rows.append(
+            [
+                run.name,
+                _number(run.fit_passes),
+                _number(run.passes[~run.refit].mean() if refits < len(run.refit) else math.nan),
+                f"{refits:,} × {_number(run.passes[run.refit].mean())}" if refits else "none",
+                _number(1e3 * float(np.mean(run.seconds))),
+                _number(last.sigma, ".2g"),
+                _number(last.excess_risk, ".1e"),
+                _number(math.exp(drift.value), ".2g"),
+                _number(last.test_accuracy, ".1%"),
+            ]
+        )
+    return Table(
+        ["Unlearner", "Fit", "Mean request", "Refits", "Mean ms", "σ", "Excess risk", "Error drift", "Test accuracy"],
+        rows,
+        "Cost, in passes over the current data, with refits apart; the time includes them. σ, excess risk and "
+        f"accuracy are the last release's. Drift is the late error over the early one; above {DRIFT:g} it counts as growth.",
+    )
+
+
+def notes(settings: dict[str, Any], runs: list[Run]) -> list[str]:
+    found = [
+        f"The verdict on “{run.name}” is {run.judgement.verdict}: {run.judgement.reason}."
+        for run in runs
+        if run.judgement.verdict != "strong"
+    ]
+    found += [
+        f"“{run.name}” used up its budget of {settings['budget']:g} s after {len(run.sizes):,} requests, and nothing "
+        "later is drawn or fitted."
+        for run in runs
+        if not run.finished
+    ]
+    found.append("A verdict describes the requests that were measured; it proves nothing about later ones.")
+    return found
+
+
+def sections(settings: dict[str, Any], runs: list[Run]) -> list[Section]:
+    noise = "the default σ"
+    if settings["steps"] or settings["sigma"]:
+        noise = f"I = {settings['steps']} steps" if settings["steps"] else f"σ = {settings['sigma']:g}"
+    setup = (
+        "Data: {data}, classes {names}; {initial_size:,} initial records of {features:,} features, scaled to unit "
+        "length, and {test_size:,} test records. Stream: {requests:,} single requests, {how}, seed {seed}. Loss: {loss}. "
+        "The built-in unlearners use ε = {epsilon:g}, δ = {delta:g}, {noise} and the {calibration} calibration, with "
+        "seeded noise so that the run repeats."
+    ).format(**settings, names=" | ".join(settings["classes"][:20]), how=PATTERNS[settings["pattern"]], noise=noise)
+    cost = Figure(
+        "cost",
+        plots.cost(runs),
+        "Measured cost of each request, averaged over neighbouring requests on the logarithmic axis. Stars are "
+        "refits, and a square marks where the budget ended a run. The dotted line is 1 + log i, for reference.",
+    )
+    quality = Figure(
+        "accuracy",
+        plots.accuracy(runs),
+        "Sampled releases. Excess risk is that of the release, projected on the ball, over the exact optimum of the "
+        "current records. Values below 10⁻¹² are rounding, and are drawn there.",
+    )
+    blocks: list[str | Table | Figure] = [quality]
+    if observed := [run for run in runs if not math.isnan(run.samples[0].true_distance)]:
+        blocks.append(
+            Figure(
+                "distance",
+                plots.distance(runs, observed),
+                "The distance from the noise-free parameters to their optimum (points), and the certified bound that the "
+                "noise hides (line). A hollow triangle is an upper bound, for a distance too small to measure. The "
+                "partitioned optimum is the mean of its parts' optima.",
+            )
+        )
+    return [
+        Section(
+            "How cost grows over the stream",
+            [setup, verdicts(runs), " ".join(notes(settings, runs)), cost, costs(runs)],
+        ),
+        Section("Accuracy and distance over the stream", blocks),
+    ]
