@@ -28,7 +28,7 @@ def floats(name: str, values: Any) -> Array:
 
 def features(X: Any, columns: int | None = None) -> Matrix:
     """`X` as a float64 array, or as a canonical CSR copy. Finiteness is checked by `bounded_rows`."""
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray) and sparse.issparse(X):
         X = sparse.csr_array(X, copy=True)
         X.check_format(full_check=True)
         X.data = floats("X", X.data)
@@ -73,7 +73,7 @@ def bounded_rows(X: Matrix, bound: float, intercept: bool) -> Matrix:
 
 def _too_long(lengths: Array, bound: float) -> list[int]:
     # The tolerance leaves rows that the caller normalised as they are; `constants.SLACK` pays for it.
-    return np.flatnonzero(~(lengths <= bound * (1 + 2.0**-28))).tolist()
+    return (~(lengths <= bound * (1 + 2.0**-28))).nonzero()[0].tolist()
 
 
 def _shorten(row: Array, bound: float, number: int) -> None:
@@ -87,7 +87,7 @@ def _shorten(row: Array, bound: float, number: int) -> None:
 def distinct_ids(ids: Ids) -> list[Id]:
     """One id or several, as a list of plain ints and strings with no repeats."""
     items: Any = ids.tolist() if isinstance(ids, np.ndarray) else ids
-    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+    if isinstance(items, (str, bytes)) or not hasattr(items, "__iter__"):
         items = [items]
     found: dict[Id, int] = {}
     for place, given in enumerate(items):

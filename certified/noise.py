@@ -8,7 +8,7 @@ import random
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtri_exp
+from scipy.special import ndtri, ndtri_exp
 
 from certified.inputs import Array
 
@@ -29,20 +29,21 @@ def generator(seed: int | None, *key: object) -> random.Random:
     return random.SystemRandom() if seed is None else random.Random(repr((seed, key)))
 
 
-def standard_normal(source: Entropy, size: int) -> Array:
-    """Gaussians by inversion, with no cut-off in the tails, where a small δ needs them."""
-    words = np.frombuffer(source(8 * size), "<i8")
-    return np.copysign(ndtri_exp(_log_uniform(source, words) - math.log(2)), words)
+def standard_normal(source: Entropy, size: int, depth: int = 0) -> Array:
+    """Gaussians by inversion, with no cut-off in the tails, where a small δ needs them.
 
-
-def _log_uniform(source: Entropy, words: np.ndarray) -> Array:
-    bits = words & (2**63 - 1)
-    logs = np.log((bits + 0.5) * 2.0**-63)
-    # Small values have too few bits. Below 2^-11 a uniform is 2^-11 times a fresh one.
-    coarse = np.flatnonzero(bits < 2**52)
-    if len(coarse):
-        logs[coarse] = _log_uniform(source, np.frombuffer(source(8 * len(coarse)), "<i8")) - 11 * math.log(2)
-    return logs
+    At a depth above 0 they are conditioned on a two-sided tail of probability 2^(−16 × depth).
+    """
+    words = np.frombuffer(source(8 * size), "<i8") * 2.0**-64
+    tails = np.abs(words)
+    draws = np.copysign(
+        ndtri_exp(np.log(tails + 2.0**-65) - 16 * depth * math.log(2)) if depth else ndtri(tails), words
+    )
+    # The smallest uniforms have too few bits. Each is replaced by a fresh one, scaled into the same range.
+    if tails[tails.argmin()] < 2.0**-17:
+        coarse = tails < 2.0**-17
+        draws[coarse] = standard_normal(source, int(coarse.sum()), depth + 1)
+    return draws
 
 
 def perturb(centre: Array, sigma: float, source: Entropy, reach: float = math.inf) -> Array:
@@ -52,6 +53,7 @@ def perturb(centre: Array, sigma: float, source: Entropy, reach: float = math.in
         noise = standard_normal(source, centre.size)
     grid = math.ldexp(GRID, math.frexp(sigma)[1] - 1)
     # Whole cells are set aside, so the rounding error does not depend on how large the centre is.
-    fraction, cells = np.modf(centre / grid)
-    cells += np.rint(fraction + noise.reshape(centre.shape) * (sigma / grid))
+    scaled = centre / grid
+    cells = np.rint(scaled)
+    cells += np.rint(scaled - cells + noise.reshape(centre.shape) * (sigma / grid))
     return cells * grid + 0.0  # a negative zero would show which side of zero the centre was on

@@ -1,14 +1,15 @@
 """The empirical risk of a loss over records."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from certified.constants import Constants
-from certified.inputs import Array, Matrix
+from certified.inputs import Array
 from certified.losses import Loss
-from certified.records import Records
+from certified.records import Block, Records
 
 
 class Objective:
@@ -18,19 +19,18 @@ class Objective:
     """
 
     def __init__(
-        self, loss: Loss, blocks: list[tuple[Matrix, Array]], columns: int, constants: Constants | None = None
+        self, loss: Loss, blocks: Collection[Block], size: int, columns: int, constants: Constants | None = None
     ) -> None:
         self.loss, self.blocks = loss, blocks
         self.constants = constants or loss.constants
         self.shape = loss.shape(columns)
-        self.size = sum(len(targets) for _, targets in blocks)
+        self.size = size
         self.gradients = 0
         self._derivative = loss.derivative if loss.built_in else loss.checked_derivative
-        self._transposed = [rows.T for rows, _ in blocks]
 
     @classmethod
     def over(cls, loss: Loss, records: Records, constants: Constants | None = None) -> "Objective":
-        return cls(loss, records.blocks(), records.columns, constants)
+        return cls(loss, records.blocks(), len(records), records.columns, constants)
 
     @classmethod
     def of(cls, loss: Loss, X: Any, y: Any) -> "Objective":
@@ -43,13 +43,13 @@ class Objective:
         return self.constants.rounding(self.size, math.prod(self.shape))
 
     def value(self, params: Array) -> float:
-        total = sum(self.loss.value(rows @ params, targets).sum() for rows, targets in self.blocks)
+        total = sum(self.loss.value(rows @ params, targets).sum() for rows, targets, _ in self.blocks)
         return float(total / max(self.size, 1) + self.constants.strong_convexity / 2 * np.vdot(params, params))
 
     def gradient(self, params: Array) -> Array:
         self.gradients += self.size
         total = np.zeros(self.shape)
-        for (rows, targets), transposed in zip(self.blocks, self._transposed, strict=True):
+        for rows, targets, transposed in self.blocks:
             total += transposed @ self._derivative(rows @ params, targets)
         total /= max(self.size, 1)
         total += self.constants.strong_convexity * params

@@ -14,7 +14,7 @@ from certified.errors import integer, real
 from certified.inputs import Array
 from certified.noisy import COVERS, NoisyDescent
 from certified.objective import Objective
-from certified.records import Edit
+from certified.records import Block, Edit
 from certified.reservoir import Draws, Reservoir
 from certified.schedule import Schedule, Target
 from certified.state import State
@@ -146,8 +146,8 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
 
     def _objective(self, state: State, sample: Reservoir, part: int) -> Objective:
         size = self._schedule(state).parts
-        block = state.records.take(sample.slots[part * size : (part + 1) * size])
-        return Objective(self.loss, [block], state.records.columns)
+        block = Block.of(*state.records.take(sample.slots[part * size : (part + 1) * size]))
+        return Objective(self.loss, [block], len(block.targets), state.records.columns)
 
     def _outcome(
         self, state: State, parts: Parts, target: Target, purpose: str, gradients: int, *, refit: bool

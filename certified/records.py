@@ -1,12 +1,22 @@
 """The current records, by id, with edits that can be undone."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from certified.inputs import Array, Id, Matrix
 from certified.rows import DenseRows, empty_like
+
+
+class Block(NamedTuple):
+    rows: Matrix
+    targets: Array
+    transposed: Matrix  # kept because SciPy takes longer to transpose a small block than to multiply by it
+
+    @classmethod
+    def of(cls, rows: Matrix, targets: Array) -> "Block":
+        return cls(rows, targets, rows.T)
 
 
 class Patch(NamedTuple):
@@ -36,10 +46,12 @@ class Records:
 
     def __init__(self, rows: Matrix, targets: Array, ids: list[Id]) -> None:
         self.columns: int = rows.shape[1]
-        self._rows = empty_like(rows)
+        self._rows: Any = empty_like(rows)
         self._targets = DenseRows((), self._rows.height)
         self._position: dict[Id, int] = {}  # in insertion order
         self.by_position: list[Id] = []
+        self._blocks: dict[int, Block] = {}
+        self._stale: set[int] = set()
         self._nothing = (self._rows.take([]), np.empty(0))
         self.apply(self.addition(rows, targets, ids))
 
@@ -52,16 +64,24 @@ class Records:
         return [key for key, place in self._position.items() if place >= 0]
 
     def take(self, ids: Sequence[Id]) -> tuple[Matrix, Array]:
-        return self._take([self._position[key] for key in ids])
+        rows, targets = self._take([self._position[key] for key in ids])
+        return self._rows.matrix(rows), targets
 
     def copy(self) -> "Records":
         """Laid out as a fit on the current records would lay them out."""
         ids = self.ids
         return Records(*self.take(ids), ids)
 
-    def blocks(self) -> list[tuple[Matrix, Array]]:
+    def blocks(self) -> Collection[Block]:
         """Views of all the rows and their targets, valid until the next edit."""
-        return list(zip(self._rows.blocks(len(self)), self._targets.blocks(len(self)), strict=True))
+        size = len(self.by_position)
+        for number in sorted(self._stale):
+            if number * self._rows.height < size:
+                self._blocks[number] = Block.of(self._rows.block(number, size), self._targets.block(number, size))
+            else:
+                self._blocks.pop(number, None)
+        self._stale.clear()
+        return self._blocks.values()
 
     def addition(self, rows: Matrix, targets: Array, ids: list[Id]) -> Edit:
         if not rows.shape[0] == len(targets) == len(ids):
@@ -96,9 +116,7 @@ class Records:
         """Make an applied edit final, overwriting the copies that `undo` would have needed."""
         for key in edit.removed:
             self._position.pop(key, None)
-        rows = edit.before.rows
-        for array in (rows,) if isinstance(rows, np.ndarray) else (rows.data, rows.indices):
-            array.fill(0)
+        edit.before.rows.fill(0)
         edit.before.targets.fill(0)
 
     def _take(self, positions: Sequence[int]) -> tuple[Matrix, Array]:
@@ -108,6 +126,10 @@ class Records:
         return Patch(positions, *self._take(sources), [self.by_position[place] for place in sources], size)
 
     def _put(self, patch: Patch, other_size: int) -> None:
+        height = self._rows.height
+        self._stale.update(
+            [place // height for place in patch.positions], range(patch.size // height, other_size // height + 1)
+        )
         self._rows.write(patch.positions, patch.rows)
         self._targets.write(patch.positions, patch.targets)
         for place, key in zip(patch.positions, patch.ids, strict=True):

@@ -3,7 +3,7 @@
 `write` and `truncate` can be repeated after an interrupt with the same result.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -14,18 +14,20 @@ from scipy import sparse
 from certified.inputs import Array, Matrix
 
 
-def runs(positions: Sequence[int], height: int) -> Iterator[tuple[int, int, int, int]]:
+def runs(positions: Sequence[int], height: int) -> list[tuple[int, int, int, int]]:
     """Cut `positions` into runs of neighbours: (block, first row, end row, index of the run's start)."""
-    start, count = 0, len(positions)
+    start, count, found = 0, len(positions), []
     while start < count:
         block, first = divmod(positions[start], height)
-        end, limit = start + 1, min(count, start + height - first)
-        if isinstance(positions, range):
-            end = limit
-        while end < limit and positions[end] == positions[end - 1] + 1:
-            end += 1
-        yield block, first, first + end - start, start
+        end = start + 1
+        if end < count:
+            limit = min(count, start + height - first)
+            end = limit if type(positions) is range else end
+            while end < limit and positions[end] == positions[end - 1] + 1:
+                end += 1
+        found.append((block, first, first + end - start, start))
         start = end
+    return found
 
 
 class DenseRows:
@@ -56,8 +58,11 @@ class DenseRows:
         # The spare block spares a stream that hovers at a boundary an allocation per request.
         del self._blocks[size // self.height + 2 :]
 
-    def blocks(self, size: int) -> list[Array]:
-        return [self._blocks[block][:end] for block, _, end, _ in runs(range(size), self.height)]
+    def block(self, number: int, size: int) -> Array:
+        return self._blocks[number][: size - number * self.height]
+
+    def matrix(self, taken: Array) -> Array:
+        return taken
 
 
 class _Piece(NamedTuple):
@@ -66,6 +71,10 @@ class _Piece(NamedTuple):
     data: Array
     indices: Any
     indptr: Any
+
+    def fill(self, value: int) -> None:
+        self.data.fill(value)
+        self.indices.fill(value)
 
     def cut(self, first: int, end: int) -> "_Piece":
         indptr = self.indptr[first : end + 1]
@@ -82,11 +91,9 @@ def _join(pieces: list[_Piece]) -> _Piece:
     for piece in pieces:
         pointers.append(piece.indptr[1:] + (total - int(piece.indptr[0])))
         total += len(piece.data)
-    return _Piece(
-        np.concatenate([_NO_ROWS.data, *(piece.data for piece in pieces)]),
-        np.concatenate([_NO_ROWS.indices, *(piece.indices for piece in pieces)], dtype=np.int32),
-        np.concatenate(pointers, dtype=np.int32 if total < 2**31 else np.int64),
-    )
+    data, indices, _ = zip(_NO_ROWS, *pieces, strict=True)
+    kind = np.int32 if total < 2**31 else np.int64
+    return _Piece(np.concatenate(data), np.concatenate(indices, dtype=np.int32), np.concatenate(pointers, dtype=kind))
 
 
 class SparseRows:
@@ -95,11 +102,9 @@ class SparseRows:
     def __init__(self, columns: int, height: int) -> None:
         self.columns, self.height = columns, height
         self._blocks: list[_Piece] = []
-        self._matrices: dict[int, Matrix] = {}
 
-    def take(self, positions: Sequence[int]) -> Matrix:
-        pieces = [self._blocks[block].cut(first, end) for block, first, end, _ in runs(positions, self.height)]
-        return self._matrix(_join(pieces))
+    def take(self, positions: Sequence[int]) -> _Piece:
+        return _join([self._blocks[block].cut(first, end) for block, first, end, _ in runs(positions, self.height)])
 
     def write(self, positions: Sequence[int], rows: Matrix) -> None:
         if isinstance(rows, np.ndarray):
@@ -113,30 +118,22 @@ class SparseRows:
             for _, first, end, start in changes:
                 pieces += old.cut(done, first), new.cut(start, start + end - first)
                 done = end
-            self._replace(block, _join([*pieces, old.cut(done, self.height)]))
+            self._blocks[block] = _join([*pieces, old.cut(done, self.height)])
+            old.fill(0)
 
     def truncate(self, size: int, old_size: int) -> None:
         for block, first, _, _ in runs(range(size, old_size), self.height):
             if block < len(self._blocks):
-                self._replace(block, _join([self._blocks[block].cut(0, first)]))
+                old = self._blocks[block]
+                self._blocks[block] = old.cut(0, first)
+                old.cut(first, self.height).fill(0)
         del self._blocks[size // self.height + 1 :]
 
-    def blocks(self, size: int) -> list[Matrix]:
-        count = -(-size // self.height)
-        for block in range(count):
-            if block not in self._matrices:
-                self._matrices[block] = self._matrix(self._blocks[block])
-        return [self._matrices[block] for block in range(count)]
+    def block(self, number: int, size: int) -> Matrix:
+        return self.matrix(self._blocks[number])
 
-    def _matrix(self, piece: _Piece) -> Matrix:
-        return sparse.csr_array(tuple(piece), shape=(len(piece.indptr) - 1, self.columns))
-
-    def _replace(self, block: int, piece: _Piece) -> None:
-        old = self._blocks[block]
-        self._matrices.pop(block, None)
-        self._blocks[block] = piece
-        old.data.fill(0)
-        old.indices.fill(0)
+    def matrix(self, taken: _Piece) -> Matrix:
+        return sparse.csr_array(tuple(taken), shape=(len(taken.indptr) - 1, self.columns))
 
 
 def empty_like(rows: Matrix) -> DenseRows | SparseRows:
@@ -146,4 +143,4 @@ def empty_like(rows: Matrix) -> DenseRows | SparseRows:
         # About 6 MB: still in the cache for a gradient's second product, yet enough for BLAS to use threads.
         return DenseRows((columns,), min(max(800_000 // columns, 1), 16_384))
     # Each block adds a dense vector to the gradient, so it should hold at least as many entries as one.
-    return SparseRows(columns, min(max(2**15, columns) * max(size, 1) // max(rows.nnz, 1) + 1, 65_536))
+    return SparseRows(columns, min(max(2**14, columns) * max(size, 1) // max(rows.nnz, 1) + 1, 65_536))

@@ -75,7 +75,7 @@ class Loss(ABC):
     def outputs(self) -> int:
         return 1
 
-    @property
+    @cached_property
     def built_in(self) -> bool:
         return type(self).__module__.startswith("certified.losses.")
 

@@ -39,7 +39,7 @@ class Stream:
         pulls = [
             np.linalg.norm(loss.derivative(rows @ optimum, targets).reshape(len(rows), -1), axis=1)
             * np.linalg.norm(rows, axis=1)
-            for rows, targets in objective.blocks
+            for rows, targets, _ in objective.blocks
         ]
         return cls(pattern, np.argsort(-np.concatenate(pulls), kind="stable"), seed)
 

@@ -30,7 +30,7 @@ def one_step(name, X, y, loss=LOSS):
 
 
 def overhead(name, X):
-    """A request's time less that of its descent, which leaves the caches as cold as they really are."""
+    """A request with its descent taken out, and the same after a real descent, which empties the CPU's caches."""
     y = RNG.integers(2, size=X.shape[0])
     model, inside, descend = certified.PerturbedDescent(LOSS, steps=1).fit(X, y), [0.0], solver.descend
 
@@ -45,17 +45,21 @@ def overhead(name, X):
         request(*arguments)
         return 1e6 * (time.perf_counter() - started - inside[0])
 
-    times = []
-    with mock.patch.object(solver, "descend", timed):
-        for i in RNG.permutation(len(y))[:300].tolist():
-            times.append((outside(model.delete, [i]), outside(model.add, X[i : i + 1], y[i : i + 1], [i])))
+    def medians(stand_in):
+        inside[0], times = 0.0, []
+        with mock.patch.object(solver, "descend", stand_in):
+            for i in RNG.permutation(len(y))[:200].tolist():
+                times.append((outside(model.delete, [i]), outside(model.add, X[i : i + 1], y[i : i + 1], [i])))
+        return "{:4.0f} /{:4.0f}".format(*np.median(times, axis=0))
+
+    after, alone = medians(timed), medians(lambda _, params, *__: params)
+    model.fit(X, y)
     tracemalloc.start()
     model.delete([0])
     model.add(X[:1], y[:1], [0])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    delete, add = np.median(times, axis=0)
-    print(f"  {name:34} delete {delete:5.0f} µs   add {add:5.0f} µs   peak allocation {peak / 1e3:7.0f} kB")
+    print(f"  {name:34} alone {alone}   after a descent {after}   peak allocation {peak / 1e3:7.0f} kB")
 
 
 def resident_megabytes():
@@ -95,7 +99,7 @@ def main():
         del digits
     for n, d in [(11_982, 784), (1_000_000, 50)]:
         one_step(f"random, {n:,} × {d}", unit_rows(n, d), RNG.integers(2, size=n))
-    print("A request outside its optimisation (medians)")
+    print("A request outside its optimisation (median µs to delete / add)")
     for n, d in [(1_000, 50), (100_000, 50), (1_000_000, 50), (11_982, 784), (60_000, 784)]:
         overhead(f"dense, {n:,} × {d}", unit_rows(n, d))
     for n in (10_000, 1_000_000):

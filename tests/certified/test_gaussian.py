@@ -66,15 +66,16 @@ def test_bounded_noise_stays_within_delta(epsilon, d):
 def test_the_sampler_is_gaussian_into_the_tails():
     draws = noise.standard_normal(noise.entropy(0), 2_000_000)
     assert stats.kstest(draws, "norm").pvalue > 0.001
-    tail = np.abs(draws[np.abs(draws) > 3.4])
-    assert stats.binomtest(len(tail), len(draws), 2 * special.ndtr(-3.4)).pvalue > 0.001
-    assert stats.kstest(tail, stats.truncnorm(3.4, np.inf).cdf).pvalue > 0.001
+    edge = -special.ndtri(2.0**-17)
+    assert stats.binomtest(int((np.abs(draws) > edge).sum()), len(draws), 2.0**-16).pvalue > 0.001
+    tail = noise.standard_normal(noise.entropy(0), 100_000, depth=1)
+    assert stats.kstest(np.abs(tail), stats.truncnorm(edge, np.inf).cdf).pvalue > 0.001
 
 
 def test_the_sampler_has_no_largest_value():
     words = iter([0] * 200 + [2**62])
     (draw,) = noise.standard_normal(lambda _: next(words).to_bytes(8, "little"), 1)
-    assert special.log_ndtr(-draw) == pytest.approx(-(200 * 11 + 2) * math.log(2))
+    assert special.log_ndtr(-draw) == pytest.approx(-(200 * 16 + 2) * math.log(2))
 
 
 def test_low_bits_and_the_sign_of_zero_do_not_show_the_centre():

@@ -40,6 +40,6 @@ def test_edits_across_many_small_blocks_agree_with_a_list(layout, choose):
             held = [i for i in held if i not in edit.removed] + edit.added
         assert records.ids == held
         np.testing.assert_array_equal(dense(records.take(held)[0]), rows_of(held))
-        assert [target for _, targets in records.blocks() for target in targets] == records.by_position
-        for rows, targets in records.blocks():
+        assert [target for _, targets, _ in records.blocks() for target in targets] == records.by_position
+        for rows, targets, _ in records.blocks():
             np.testing.assert_array_equal(dense(rows), rows_of(targets))
