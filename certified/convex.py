@@ -1,6 +1,5 @@
 """What the unlearners on a declared loss share: records, all-or-nothing requests, and what is kept."""
 
-import math
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
@@ -186,9 +185,6 @@ class ConvexUnlearner(storage.Loadable):
 
     def _settings(self) -> dict[str, Any]:
         return {setting.name: getattr(self, setting.name) for setting in fields(self)}
-
-    def _parameters(self, state: State) -> int:
-        return math.prod(self.loss.shape(state.records.columns))
 
     @exclusive
     def save(self, path: str | PathLike[str]) -> None:

@@ -72,10 +72,14 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
         key = state.initial_size, state.records.columns
         cached = self.__dict__.get("_cached_schedule")
         if cached is None or cached[0] != key:
-            cached = self._cached_schedule = key, self._solve_schedule(state)
+            cached = self._cached_schedule = (
+                key,
+                self.plan(state.initial_size, state.records.columns - self.loss.fit_intercept),
+            )
         return cached[1]
 
-    def _solve_schedule(self, state: State) -> S:
+    def plan(self, size: int, features: int) -> S:
+        """The schedule that `fit` would use on data of this shape: see its `steps` and `least_sigma()`."""
         sigma = self.sigma
         if self.steps is None and sigma is None:
             sigma = DEFAULT_SCORE_NOISE / math.hypot(self.loss.feature_bound, self.loss.fit_intercept)
@@ -83,8 +87,8 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
         def build(steps: int) -> S:
             return self._build_schedule(
                 declared=self.loss.constants,
-                initial_size=max(state.initial_size, 1),
-                parameters=self._parameters(state),
+                initial_size=max(size, 1),
+                parameters=(features + self.loss.fit_intercept) * self.loss.outputs,
                 epsilon=self.epsilon,
                 delta=self.delta,
                 paper=self.calibration == "paper",

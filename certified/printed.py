@@ -25,6 +25,16 @@ def sensitivity(c: Constants, n: int) -> float:
     return 2 * c.lipschitz / (c.strong_convexity * n)
 
 
+def convex_gap(M: float, distance: float, T: int) -> float:
+    """Theorem 21."""
+    return M * distance**2 / (2 * T)
+
+
+def changed_slots(B: int, n: int, delta: float) -> float:
+    """Lemma 13."""
+    return 10 * B / n * log(1 / delta)
+
+
 def gaussian_sigma(shift: float, epsilon: float, delta: float) -> float:
     """Lemma 24, solved for σ."""
     return shift / (sqrt(2) * root_gap(-log(delta), epsilon))

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from certified.inputs import Id
 
@@ -11,7 +11,7 @@ class Draws:
     """Exact draws, in integer arithmetic. A floating-point binomial cuts off tails that a small δ needs."""
 
     def __init__(self, source: random.Random) -> None:
-        self.below = source.randrange
+        self.below: Callable[[int], int] = source.randrange
 
     def failures(self, k: int, n: int) -> int:
         """The failures before the first success, in trials that succeed with probability k/n."""

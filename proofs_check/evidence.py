@@ -100,7 +100,7 @@ class Claim:
     @property
     def sampled(self) -> bool:
         """Whether another seed gives other cases."""
-        return self.evidence in (SEARCH, STATISTICS, AUDIT)
+        return self.evidence in (SEARCH, STATISTICS, AUDIT) and self.expected == "holds"
 
     def replay(self, seed: int, effort: str) -> str:
         if self.catalogue is None:

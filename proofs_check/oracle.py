@@ -1,8 +1,10 @@
 """Optima from cvxpy, on losses written out a second time so that they share no code with `certified`."""
 
+import contextlib
 import math
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,13 +16,9 @@ from certified.inputs import Array
 from proofs_check.evidence import Inconclusive
 from proofs_check.strategies import Problem
 
-# The duality gap that each status vouches for, on a problem scaled to a unit ball and unit slope.
-GAPS = {cp.OPTIMAL: 1e-10, cp.OPTIMAL_INACCURATE: 1e-6}
-SOLVER_OPTIONS: dict[str, Any] = {
-    f"{prefix}tol_{name}": GAPS[status]
-    for prefix, status in (("", cp.OPTIMAL), ("reduced_", cp.OPTIMAL_INACCURATE))
-    for name in ("gap_abs", "gap_rel", "feas")
-}
+# Duality gaps to ask for in turn, on a problem scaled to a unit ball and unit slope. The first is at the
+# edge of what an interior-point method reaches, and the one that is met sets the stated error.
+GAPS = (1e-10, 1e-8, 1e-6)
 
 
 class Optimum(NamedTuple):
@@ -28,15 +26,14 @@ class Optimum(NamedTuple):
     error: float  # a bound on its distance from the true optimum
 
 
-def solve(program: Any, **options: Any) -> None:
-    """Solve with Clarabel, or raise `Inconclusive`."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # the status says the same
-            program.solve(solver=cp.CLARABEL, **options)
-    except cp.SolverError as error:
-        raise Inconclusive("the solver did not converge") from error
-    if program.status not in GAPS:
-        raise Inconclusive(f"the solver did not converge: its status is {program.status}")
+def solve(program: Any, gaps: Sequence[float] = GAPS) -> float:
+    """Solve with Clarabel to the first of `gaps` that it reaches, or raise `Inconclusive`."""
+    for gap in gaps:
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(cp.SolverError):  # the status tells
+            program.solve(solver=cp.CLARABEL, warm_start=False, tol_gap_abs=gap, tol_gap_rel=gap, tol_feas=gap)
+            if program.status == cp.OPTIMAL:
+                return gap
+    raise Inconclusive("the solver did not converge")
 
 
 def optimum(problem: Problem) -> Optimum:
@@ -58,8 +55,7 @@ def optimum(problem: Problem) -> Optimum:
     program, variable, parameters = _program(atom, *matrix.shape, loss.outputs)
     for parameter, value in zip(parameters, (matrix, offset, weights / scale, linear / scale, penalty), strict=True):
         parameter.value = value
-    solve(program, warm_start=False, **SOLVER_OPTIONS)
-    gap = 4 * GAPS[program.status] * max(abs(program.value), 1)
+    gap = 4 * solve(program) * max(abs(program.value), 1)
     # Strong convexity turns a gap in the objective into a distance.
     error = loss.radius * math.sqrt(2 * gap / penalty) if penalty else math.inf
     point = variable.value / max(float(np.linalg.norm(variable.value)), 1)

@@ -28,6 +28,7 @@ class Problem:
     width: int
     records: tuple[Record, ...]
     point: tuple[float, ...]
+    extreme: bool = dataclasses.field(default=False, repr=False)  # drawn from the ends of each range
 
     @property
     def X(self) -> Array:
@@ -60,39 +61,49 @@ def coordinates() -> st.SearchStrategy[float]:
 
 
 @st.composite
-def loss_functions(draw: st.DrawFn, family: LossSource = None, condition: int = 4) -> losses.Loss:
-    """A loss of the given class, of any built-in class, or like the given loss but with other bounds.
+def loss_functions(
+    draw: st.DrawFn, family: LossSource = None, condition: int = 4, extreme: bool = False
+) -> losses.Loss:
+    """A loss of the given class or of any built-in one. A given instance is kept as it is.
 
     The condition number goes up to about 10^condition. The ball may or may not hold the free optimum.
     """
+    if isinstance(family, losses.Loss):
+        return family
     kind: Any = family or draw(st.sampled_from(losses.BUILT_IN))
-    shared: dict[str, Any] = {"feature_bound": draw(scales(-1, 1)), "fit_intercept": draw(st.booleans())}
-    if isinstance(kind, losses.Loss):
-        loss = dataclasses.replace(kind, **shared)
-    else:
-        particular: dict[str, st.SearchStrategy[Any]] = {
-            "target_bounds": st.sampled_from([(-1, 1), (-100, 100), (0, 100), (-100, 1)]),
-            "threshold": scales(-1, 1),
-            "width": scales(-1, 0),
-            "classes": st.sampled_from([(0, 1)] if issubclass(kind, losses.Binary) else [(0, 1), (0, 1, 2)]),
-        }
-        names = [each.name for each in dataclasses.fields(kind) if each.name in particular]
-        loss = kind(l2=1.0, radius=1.0, **shared, **{name: draw(particular[name]) for name in names})
-    l2 = float(f"{loss.row_bound**2 * (loss.curvature or 1) * draw(scales(-condition, 2)):.3g}")
+    choices: dict[str, st.SearchStrategy[Any]] = {
+        "feature_bound": scales(-1, 1),
+        "fit_intercept": st.booleans(),
+        "target_bounds": st.sampled_from([(-100, 100), (-1, 1), (0, 100), (-100, 1)]),
+        "threshold": scales(-1, 1),
+        "width": scales(-1, 0),
+        "classes": st.sampled_from([(0, 1)] if issubclass(kind, losses.Binary) else [(0, 1), (0, 1, 2)]),
+    }
+    loss = kind(
+        l2=1.0, radius=1.0, **{f.name: draw(choices[f.name]) for f in dataclasses.fields(kind) if f.name in choices}
+    )
+    share = draw(st.sampled_from([100, 3, 10.0**-condition]) if extreme else scales(-condition, 2))
+    l2 = float(f"{loss.row_bound**2 * (loss.curvature or 1) * share:.3g}")
     # No optimum is longer than slope × row/l2, so the constraint can only be active inside that.
     natural = min(loss.slope * loss.row_bound / l2, 30 / loss.row_bound)
-    radius = natural * draw(st.just(1.0) | scales(-2, 1))
-    return dataclasses.replace(loss, l2=l2, radius=float(f"{radius:.3g}"))
+    radius = natural * (1 if extreme else draw(scales(-2, 1)))
+    return dataclasses.replace(loss, l2=l2, radius=float(f"{radius:.5g}"))
 
 
-def records(loss: losses.Loss, width: int) -> st.SearchStrategy[Record]:
+def records(loss: losses.Loss, width: int, extreme: bool = False) -> st.SearchStrategy[Record]:
     """Rows inside, on and beyond the declared bound."""
-    rows = st.tuples(*[coordinates()] * width).map(lambda row: tuple(loss.feature_bound * x for x in row))
-    labels = loss.example_labels()
-    if isinstance(loss, losses.Regression):  # undeclared targets would drown the scores in rounding
-        labels = [float(f"{min(max(label, -1e3), 1e3):.3g}") for label in labels]
-        labels = np.clip(labels, *loss.target_bounds).tolist()
-    return st.tuples(rows, st.sampled_from(labels))
+    entries = st.sampled_from([1.0, -1.0]) if extreme else coordinates()
+    rows = st.tuples(*[entries] * width).map(lambda row: tuple(loss.feature_bound * x for x in row))
+    return st.tuples(rows, st.sampled_from(moderate_labels(loss)[: 2 if extreme else None]))
+
+
+def moderate_labels(loss: Any) -> list[Any]:
+    """The loss's example labels, with no target so large that the scores would be lost in its rounding."""
+    if not isinstance(loss, losses.Regression):
+        return loss.example_labels()
+    limit = 100 * max(loss.score_bound, 1)
+    rounded = [float(f"{min(max(label, -limit), limit):.3g}") for label in loss.example_labels()]
+    return np.clip(rounded, *loss.target_bounds).tolist()
 
 
 @st.composite
@@ -103,15 +114,20 @@ def points(draw: st.DrawFn, loss: losses.Loss, width: int) -> tuple[float, ...]:
 
 
 @st.composite
-def problems(draw: st.DrawFn, family: LossSource = None, min_size: int = 1, condition: int = 4) -> Problem:
-    """Up to 24 records of up to 3 features, with at most 4 distinct ones, so that duplicates are common."""
-    loss, width = draw(loss_functions(family, condition)), draw(st.integers(1, 3))
-    groups = draw(st.lists(st.tuples(records(loss, width), st.integers(1, 6)), min_size=min_size, max_size=4))
+def problems(draw: st.DrawFn, family: LossSource = None, condition: int = 4) -> Problem:
+    """Up to 24 records of up to 3 features, with at most 4 distinct ones, so that duplicates are common.
+
+    Half of the problems take every value from the ends of its range, which is where bounds are attained.
+    """
+    extreme = draw(st.booleans())
+    loss, width = draw(loss_functions(family, condition, extreme)), draw(st.integers(1, 3))
+    group = st.tuples(records(loss, width, extreme), st.integers(1, 6))
+    groups = draw(st.lists(group, min_size=1, max_size=draw(st.integers(1, 4))))
     held = tuple(record for record, count in groups for _ in range(count))
-    return Problem(loss, width, held, draw(points(loss, width)))
+    return Problem(loss, width, held, draw(points(loss, width)), extreme)
 
 
 def requests(problem: Problem, longest: int = 6) -> st.SearchStrategy[list[list[Record] | int]]:
     """A stream for `problem`: each request is a list of records to add, or how many of the oldest to delete."""
-    additions = st.lists(records(problem.loss, problem.width), min_size=1, max_size=2)
+    additions = st.lists(records(problem.loss, problem.width, problem.extreme), min_size=1, max_size=2)
     return st.lists(st.just(1) | additions | st.integers(0, 3), min_size=1, max_size=longest)

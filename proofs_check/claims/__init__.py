@@ -1,5 +1,6 @@
 """The catalogue. To add claims, put a `CLAIMS` list in a new module here and name the module below."""
 
-from proofs_check.claims import optimisation
+from proofs_check.claims import declared, errata, interface, numerics, optimisation, reservoir, streams, worst_case
 
-CATALOGUE = tuple(each for module in (optimisation,) for each in module.CLAIMS)
+_MODULES = declared, optimisation, worst_case, numerics, streams, reservoir, interface, errata
+CATALOGUE = tuple(each for module in _MODULES for each in module.CLAIMS)

@@ -80,6 +80,8 @@ def run_stream(
     for name, make in (own or {}).items():
         if name in models:
             raise ValueError(f"{name!r} is already the name of a built-in method in this run")
+        if not callable(make):
+            raise ValueError(f"{name} must be a function from a loss to an unfitted unlearner")
         models[name] = make(loss), "none given"
     if not models:
         raise ValueError("there is no method to run")
@@ -104,10 +106,15 @@ def run_stream(
         "seed": seed,
         "xi": xi,
     }
+    for name in (name for name in methods if name != "retrain"):
+        try:
+            models[name][0].plan(len(stream.initial), dataset.X.shape[1])
+        except certified.CertificationError as error:  # now, rather than after the methods before it have run
+            raise ValueError(f"{name}: {error}") from error
     return StreamResult(settings, {name: bench.run(name, *entry) for name, entry in models.items()})
 
 
-def _build(name: str, loss: losses.Loss, noise: dict[str, Any], xi: float) -> tuple[certified.Unlearner, str]:
+def _build(name: str, loss: losses.Loss, noise: dict[str, Any], xi: float) -> tuple[Any, str]:
     choice("method", name, tuple(METHODS))
     unlearner, settings, theorem = METHODS[name]
     if name == "partitioned" and noise["calibration"] == "paper":
