@@ -27,8 +27,8 @@ def exclusive(method: Callable[Concatenate[M, P], R]) -> Callable[Concatenate[M,
     def guarded(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
         guard: Guard = self._guard
         with guard.lock:
-            frame = inspect.currentframe()
-            while guard.running is not None and frame is not None:
+            frame = guard.running and inspect.currentframe()
+            while frame is not None:
                 if frame is guard.running:
                     raise RuntimeError("the model was used from inside one of its own calls, as by a signal handler")
                 frame = frame.f_back

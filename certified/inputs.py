@@ -1,5 +1,6 @@
 """Turn callers' features and ids into the library's own copies. No message quotes a record."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -17,17 +18,20 @@ def floats(name: str, values: Any) -> Array:
     """`values` as float64, which may share the caller's memory."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.getmaskarray(values).any():
         raise ValueError(f"{name} has masked entries; fill them or drop their rows")
-    try:
+    hint = ""
+    with contextlib.suppress(ValueError, OverflowError):  # NumPy's message would quote the value
         array = np.asarray(values)
         if array.dtype.kind in "biufO":
             return array.astype(np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError):
-        pass  # NumPy's message would quote the value
-    raise ValueError(f"{name} must be a rectangular array of real numbers")
+        hint = ". Complex data not supported" if array.dtype.kind == "c" else ""
+    raise ValueError(f"{name} must be a rectangular array of real numbers{hint}")
 
 
 def features(X: Any, columns: int | None = None) -> Matrix:
-    """`X` as a float64 array, or as a canonical CSR copy. Finiteness is checked by `bounded_rows`."""
+    """`X` as a float64 array, or as a canonical CSR copy, not yet checked for NaNs.
+
+    The messages use the phrases that scikit-learn's users know, and that its checks look for.
+    """
     if not isinstance(X, np.ndarray) and sparse.issparse(X):
         X = sparse.csr_array(X, copy=True)
         X.check_format(full_check=True)
@@ -38,37 +42,47 @@ def features(X: Any, columns: int | None = None) -> Matrix:
         X = floats("X", X)
         if X.shape == (0,) and columns is not None:
             X = X.reshape(0, columns)
-    if X.ndim != 2 or X.shape[1] == 0:
-        raise ValueError(f"X must have shape (records, features), not {X.shape}; pass one record as [row]")
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must have shape (records, features), not {X.shape}. Reshape your data: one record is [row]"
+        )
+    if X.shape[1] == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
     if columns is not None and X.shape[1] != columns:
-        raise ValueError(f"X has {X.shape[1]} features, but the model was fitted with {columns}")
+        raise ValueError(f"X has {X.shape[1]} features, but model is expecting {columns} features as input")
     return X
 
 
-def bounded_rows(X: Matrix, bound: float, intercept: bool) -> Matrix:
-    """A copy of `X` with longer rows scaled down to length `bound`, then a column of ones if asked."""
+def with_intercept(X: Matrix, intercept: bool) -> Matrix:
+    """A copy of `X`, with a last column of ones if asked."""
     n, d = X.shape
     if isinstance(X, np.ndarray):
         rows = np.empty((n, d + intercept))
         rows[:, :d] = X
         rows[:, d:] = 1.0
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows[:, :d], rows[:, :d]))
-        for i in _too_long(lengths, bound):
+        return rows
+    if not intercept:
+        return X.copy()
+    indptr = X.indptr + np.arange(n + 1, dtype=X.indptr.dtype)
+    old = np.ones(indptr[-1], dtype=bool)
+    old[indptr[1:] - 1] = False
+    data, indices = np.ones(len(old)), np.full(len(old), d, dtype=X.indices.dtype)
+    data[old], indices[old] = X.data, X.indices
+    return sparse.csr_array((data, indices, indptr), shape=(n, d + 1))
+
+
+def bounded_rows(X: Matrix, bound: float, intercept: bool) -> Matrix:
+    """`with_intercept`, after scaling longer rows of `X` down to length `bound`."""
+    rows, (n, d) = with_intercept(X, intercept), X.shape
+    if isinstance(X, np.ndarray):
+        for i in _too_long(np.sqrt(np.einsum("ij,ij->i", rows[:, :d], rows[:, :d])), bound):
             _shorten(rows[i, :d], bound, i)
         return rows
-    data, indices, indptr = X.data.copy(), X.indices, X.indptr
     with np.errstate(over="ignore"):
-        lengths = np.sqrt(np.bincount(np.repeat(np.arange(n), np.diff(indptr)), data * data, n))
+        lengths = np.sqrt(np.bincount(np.repeat(np.arange(n), np.diff(X.indptr)), X.data * X.data, n))
     for i in _too_long(lengths, bound):
-        _shorten(data[indptr[i] : indptr[i + 1]], bound, i)
-    if intercept:
-        indptr = indptr + np.arange(n + 1, dtype=indptr.dtype)
-        old = np.ones(indptr[-1], dtype=bool)
-        old[indptr[1:] - 1] = False
-        entries, places = np.ones(len(old)), np.full(len(old), d, dtype=indices.dtype)
-        entries[old], places[old] = data, indices
-        data, indices = entries, places
-    return sparse.csr_array((data, indices, indptr), shape=(n, d + intercept))
+        _shorten(rows.data[rows.indptr[i] : rows.indptr[i + 1] - intercept], bound, i)
+    return rows
 
 
 def _too_long(lengths: Array, bound: float) -> list[int]:

@@ -12,7 +12,7 @@ from certified.convex import ConvexUnlearner
 from certified.errors import choice, integer, real
 from certified.inputs import Array
 from certified.objective import Objective
-from certified.release import Certificate, Release
+from certified.release import SEEDED, Certificate, Release
 from certified.schedule import MAX_STEPS, Schedule, Target, solve
 from certified.state import State
 
@@ -23,7 +23,6 @@ COVERS = (
     "This release alone, against that of retrained(), for {}. The settings, the number of requests and the sizes "
     "of the data are public, and retrained() shares them. Earlier releases are not covered."
 )
-SEEDED = "Nothing: whoever knows random_state can subtract the noise."
 
 
 @dataclass(eq=False, kw_only=True)

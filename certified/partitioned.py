@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certified import noise, printed, solver
-from certified.convex import Centre, Outcome
+from certified.convex import Centre
 from certified.errors import integer, real
 from certified.inputs import Array
+from certified.keeper import Outcome
 from certified.noisy import COVERS, NoisyDescent
 from certified.objective import Objective
 from certified.records import Block, Edit

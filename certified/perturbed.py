@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from certified import printed, solver
 from certified.constants import Constants
-from certified.convex import Centre, Outcome
+from certified.convex import Centre
 from certified.errors import choice, real
 from certified.gaussian import Mechanism
 from certified.inputs import Array
+from certified.keeper import Outcome
 from certified.noise import GRID
 from certified.noisy import COVERS, NoisyDescent
 from certified.objective import Objective
@@ -163,7 +164,7 @@ class PerturbedDescent(NoisyDescent[PerturbedSchedule]):
             start, bound = state.secret
         else:
             return self._learn(state, "request")
-        bound += constants.sensitivity(max(edit.before.size, edit.after.size), len(edit.added) + len(edit.removed))
+        bound += constants.sensitivity(max(edit.patch.old_size, edit.patch.size), len(edit.added) + len(edit.removed))
         steps = max(schedule.steps_at(state.request), constants.steps_between(bound, target.distance, rounding))
         iterate = Iterate(solver.descend(objective, start, steps, bound), constants.after(steps, bound, rounding))
         return self._outcome(state, objective, target, iterate, "request", refit=False)

@@ -1,12 +1,12 @@
 """The current records, by id, with edits that can be undone."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from certified.inputs import Array, Id, Matrix
-from certified.rows import DenseRows, empty_like
+from certified.rows import DenseRows, Run, empty_like, runs
 
 
 class Block(NamedTuple):
@@ -20,12 +20,14 @@ class Block(NamedTuple):
 
 
 class Patch(NamedTuple):
-    """Records to put at rising positions, and the size afterwards."""
+    """Records to put at rising positions, ids to retire, and the sizes before and after."""
 
-    positions: Sequence[int]
+    places: list[Run]
     rows: Matrix
     targets: Array
     ids: list[Id]
+    retired: Sequence[Id]
+    old_size: int
     size: int
 
 
@@ -34,25 +36,32 @@ class Edit(NamedTuple):
 
     added: list[Id]
     removed: list[Id]
-    before: Patch
-    after: Patch
+    rows: Matrix  # of the records that come or go, for `Records.matrix`
+    targets: Array
+    positions: Sequence[int]  # where they are put, or where they were
+    gaps: Sequence[int]  # a deletion moves the records at `movers` here
+    movers: Sequence[int]
+    patch: Patch
 
 
 class Records:
     """Rows and targets at positions 0 to size − 1. A deletion fills its gap with the last record.
 
-    Every change can be repeated after an interrupt, which is what makes a request all or nothing.
+    Each change is noted before it is made, and can be made again after an interrupt with the same result.
+    That is what makes a request all or nothing.
     """
 
     def __init__(self, rows: Matrix, targets: Array, ids: list[Id]) -> None:
         self.columns: int = rows.shape[1]
         self._rows: Any = empty_like(rows)
-        self._targets = DenseRows((), self._rows.height)
-        self._position: dict[Id, int] = {}  # in insertion order
+        self.height: int = self._rows.height
+        self.matrix = self._rows.matrix
+        self._targets = DenseRows((), self.height)
+        self._position: dict[Id, int] = {}  # in insertion order; −1 while a deletion may yet be undone
         self.by_position: list[Id] = []
         self._blocks: dict[int, Block] = {}
         self._stale: set[int] = set()
-        self._nothing = (self._rows.take([]), np.empty(0))
+        self._pending: Patch | None = None
         self.apply(self.addition(rows, targets, ids))
 
     def __len__(self) -> int:
@@ -65,18 +74,27 @@ class Records:
 
     def take(self, ids: Sequence[Id]) -> tuple[Matrix, Array]:
         rows, targets = self._take([self._position[key] for key in ids])
-        return self._rows.matrix(rows), targets
+        return self.matrix(rows), targets
 
-    def copy(self) -> "Records":
-        """Laid out as a fit on the current records would lay them out."""
+    def chunks(self) -> Iterable[tuple[Matrix, Array, list[Id]]]:
+        """Copies of the records in insertion order, a block's worth at a time. There is always a first."""
         ids = self.ids
-        return Records(*self.take(ids), ids)
+        for start in range(0, max(len(ids), 1), self.height):
+            yield *self.take(some := ids[start : start + self.height]), some
+
+    @classmethod
+    def gather(cls, chunks: Iterable[tuple[Matrix, Array, list[Id]]]) -> "Records":
+        """From one or more chunks, holding no second copy of the whole."""
+        records = cls(*next(rest := iter(chunks)))
+        for chunk in rest:
+            records.apply(records.addition(*chunk))
+        return records
 
     def blocks(self) -> Collection[Block]:
-        """Views of all the rows and their targets, valid until the next edit."""
+        """Views of all the rows and their targets, in order of position, valid until the next edit."""
         size = len(self.by_position)
         for number in sorted(self._stale):
-            if number * self._rows.height < size:
+            if number * self.height < size:
                 self._blocks[number] = Block.of(self._rows.block(number, size), self._targets.block(number, size))
             else:
                 self._blocks.pop(number, None)
@@ -86,56 +104,87 @@ class Records:
     def addition(self, rows: Matrix, targets: Array, ids: list[Id]) -> Edit:
         if not rows.shape[0] == len(targets) == len(ids):
             raise ValueError(f"X, y and ids have different lengths: {rows.shape[0]}, {len(targets)}, {len(ids)}")
-        for place, key in enumerate(ids):
-            if key in self._position:
-                raise ValueError(f"ids[{place}] belongs to a current record; give the new one an unused id")
-        old, new = len(self), len(self) + len(ids)
-        return Edit(ids, [], Patch([], *self._nothing, [], old), Patch(range(old, new), rows, targets, ids, new))
+        if not self._position.keys().isdisjoint(ids):
+            place = next(place for place, key in enumerate(ids) if key in self._position)
+            raise ValueError(f"ids[{place}] belongs to a current record; give the new one an unused id")
+        patch = self._appending(rows, targets, ids)
+        return Edit(ids, [], rows, targets, range(patch.old_size, patch.size), (), (), patch)
 
     def removal(self, ids: list[Id]) -> Edit:
         gone = [self._position.get(key, -1) for key in ids]
         if -1 in gone:
             raise ValueError(f"ids[{gone.index(-1)}] is unknown: it was never added, or is already deleted")
-        old, new = len(self), len(self) - len(ids)
-        gaps = sorted(place for place in gone if place < new)
+        old = len(self.by_position)
+        new = old - len(ids)
+        gaps = sorted([place for place in gone if place < new])
         movers = sorted(set(range(new, old)).difference(gone))
-        touched = [*gaps, *range(new, old)]
-        return Edit([], ids, self._patch(touched, touched, old), self._patch(gaps, movers, new))
+        patch = Patch(
+            runs(gaps, self.height), *self._take(movers), [self.by_position[i] for i in movers], ids, old, new
+        )
+        return Edit([], ids, *self._take(gone), gone, gaps, movers, patch)
 
     def apply(self, edit: Edit) -> None:
-        for key in edit.removed:
-            self._position[key] = -1  # the key keeps its place in the order, in case of `undo`
-        self._put(edit.after, edit.before.size)
+        self._put(edit.patch)
 
     def undo(self, edit: Edit) -> None:
-        self._put(edit.before, edit.after.size)
+        """Bring back the records as they were, if perhaps at other positions. Safe to repeat."""
+        if self._pending is not None:
+            self._put(self._pending)
+        if edit.removed and self._position[edit.removed[0]] < 0:
+            self._put(self._appending(edit.rows, edit.targets, edit.removed))
+        if edit.added and self._position.get(edit.added[0], -1) >= 0:
+            self.apply(self.removal(edit.added))
         for key in edit.added:
             self._position.pop(key, None)
 
     def finish(self, edit: Edit) -> None:
         """Make an applied edit final, overwriting the copies that `undo` would have needed."""
-        for key in edit.removed:
-            self._position.pop(key, None)
-        edit.before.rows.fill(0)
-        edit.before.targets.fill(0)
+        if edit.removed:
+            for key in edit.removed:
+                self._position.pop(key, None)
+            edit.rows.fill(0)
+            edit.targets.fill(0)
 
-    def _take(self, positions: Sequence[int]) -> tuple[Matrix, Array]:
-        return self._rows.take(positions), self._targets.take(positions)
+    def sort(self) -> None:
+        """Lay the records out as a fit on them would, in insertion order, a block at a time and in place."""
+        size = len(self)
+        where = np.fromiter(self._position.values(), np.intp, len(self._position))
+        where = where[where >= 0]  # where[k] is the position of the k-th record, and rank is its inverse
+        rank, ids = np.empty(size, np.intp), np.array(self.ids, dtype=object)
+        rank[where] = np.arange(size)
+        for start in range(0, size, self.height):
+            here = np.arange(start, end := min(start + self.height, size))
+            if (where[here] == here).all():
+                continue
+            # Records that do not belong in this block go to the positions of those that come into it.
+            places = np.concatenate([here, np.sort(where[here][where[here] >= end])])
+            moved = np.concatenate([here, rank[here][rank[here] >= end]])
+            self._put(Patch(runs(places, self.height), *self._take(where[moved]), ids[moved].tolist(), (), size, size))
+            where[moved], rank[places] = places, moved
 
-    def _patch(self, positions: list[int], sources: list[int], size: int) -> Patch:
-        return Patch(positions, *self._take(sources), [self.by_position[place] for place in sources], size)
+    def _take(self, positions: Any) -> tuple[Matrix, Array]:
+        places = runs(positions, self.height)
+        return self._rows.take(places, len(positions)), self._targets.take(places, len(positions))
 
-    def _put(self, patch: Patch, other_size: int) -> None:
-        height = self._rows.height
-        self._stale.update(
-            [place // height for place in patch.positions], range(patch.size // height, other_size // height + 1)
-        )
-        self._rows.write(patch.positions, patch.rows)
-        self._targets.write(patch.positions, patch.targets)
-        for place, key in zip(patch.positions, patch.ids, strict=True):
-            self.by_position[place : place + 1] = [key]
-            self._position[key] = place
-        if patch.size < other_size:
-            self._rows.truncate(patch.size, other_size)
-            self._targets.truncate(patch.size, other_size)
+    def _appending(self, rows: Matrix, targets: Array, ids: list[Id]) -> Patch:
+        old = len(self.by_position)
+        return Patch(runs(range(old, old + len(ids)), self.height), rows, targets, ids, (), old, old + len(ids))
+
+    def _put(self, patch: Patch) -> None:
+        self._pending = patch
+        self._rows.write(patch.places, patch.rows)
+        self._targets.write(patch.places, patch.targets)
+        for block, first, end, start in patch.places:
+            self._stale.add(block)
+            low, ids = block * self.height + first, patch.ids[start : start + end - first]
+            self.by_position[low : low + len(ids)] = ids
+            self._position.update(zip(ids, range(low, low + len(ids)), strict=True))
+        for key in patch.retired:
+            self._position[key] = -1  # the key keeps its place in the order
+        if patch.size < patch.old_size:
+            tail = runs(range(patch.size, patch.old_size), self.height)
+            self._stale.update([run[0] for run in tail])
+            self._rows.truncate(tail)
+            self._targets.truncate(tail)
             del self.by_position[patch.size :]
+        self._pending = None

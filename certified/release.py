@@ -8,6 +8,13 @@ import numpy as np
 from certified.inputs import Array
 from certified.losses import Loss
 
+SEEDED = "Nothing: whoever knows random_state can subtract the noise."
+
+
+def frozen(array: Array) -> Array:
+    """A copy over bytes, which cannot be made writable again."""
+    return np.ndarray(array.shape, np.float64, array.tobytes())
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -23,7 +30,7 @@ class Certificate:
     sensitivity: float  # and at most this far from the retrained model's
     request: int  # 0 after `fit`
     size: int
-    initial_size: int  # at the last fit, or at the last refit for a change of size
+    initial_size: int | None  # at the last fit or refit for a change of size; estimators keep none
     covers: str
     theorem: str
 
@@ -37,8 +44,7 @@ class Release:
     certificate: Certificate
 
     def __post_init__(self) -> None:
-        # An array over bytes cannot be made writable again.
-        object.__setattr__(self, "params", np.frombuffer(self.params.tobytes()).reshape(self.params.shape))
+        object.__setattr__(self, "params", frozen(self.params))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Release, (self.params, self.loss, self.certificate)

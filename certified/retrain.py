@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from certified import solver
-from certified.convex import Centre, ConvexUnlearner, Outcome
+from certified.convex import Centre, ConvexUnlearner
+from certified.keeper import Outcome
 from certified.objective import Objective
 from certified.records import Edit
 from certified.release import Certificate, Release
@@ -25,8 +26,8 @@ class Retrain(ConvexUnlearner):
             raise ValueError("Retrain needs a loss with l2 > 0")
 
     def _learn(self, state: State, purpose: str) -> Outcome:
-        # Deletions reorder the stored rows, and the order of a sum shows in its last bits.
-        records = state.records if purpose == "fit" else state.records.copy()
+        records = state.records
+        records.sort()  # deletions reorder the stored rows, and the order of a sum shows in its last bits
         objective = Objective.over(self.loss, records)
         params, bound = solver.minimise(objective)
         certificate = Certificate(

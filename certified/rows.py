@@ -3,7 +3,6 @@
 `write` and `truncate` can be repeated after an interrupt with the same result.
 """
 
-from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,21 +12,25 @@ from scipy import sparse
 
 from certified.inputs import Array, Matrix
 
+Run = tuple[int, int, int, int]  # a block, its first row and end row, and the index of the run's first position
 
-def runs(positions: Sequence[int], height: int) -> list[tuple[int, int, int, int]]:
-    """Cut `positions` into runs of neighbours: (block, first row, end row, index of the run's start)."""
-    start, count, found = 0, len(positions), []
-    while start < count:
-        block, first = divmod(positions[start], height)
-        end = start + 1
-        if end < count:
-            limit = min(count, start + height - first)
-            end = limit if type(positions) is range else end
-            while end < limit and positions[end] == positions[end - 1] + 1:
-                end += 1
-        found.append((block, first, first + end - start, start))
-        start = end
-    return found
+
+def runs(positions: Any, height: int) -> list[Run]:
+    """Cut `positions` into runs of neighbours within a block."""
+    count = len(positions)
+    if count < 2:
+        return [(positions[0] // height, (first := positions[0] % height), first + 1, 0)] if count else []
+    if isinstance(positions, range):
+        starts = [0, *range(height - positions[0] % height, count, height)]
+        blocks, firsts = zip(*(divmod(positions[start], height) for start in starts), strict=True)
+    else:
+        places = np.asarray(positions)
+        starts = [0, *(np.flatnonzero((np.diff(places) != 1) | (places[1:] % height == 0)) + 1).tolist()]
+        blocks, firsts = (each.tolist() for each in np.divmod(places[starts], height))
+    return [
+        (block, first, first + end - start, start)
+        for block, first, start, end in zip(blocks, firsts, starts, [*starts[1:], count], strict=True)
+    ]
 
 
 class DenseRows:
@@ -35,34 +38,35 @@ class DenseRows:
         self.row_shape, self.height = row_shape, height
         self._blocks: list[Array] = []
 
-    def take(self, positions: Sequence[int]) -> Array:
-        taken = np.empty((len(positions), *self.row_shape))
-        for block, first, end, start in runs(positions, self.height):
+    def take(self, places: list[Run], count: int) -> Array:
+        taken = np.empty((count, *self.row_shape))
+        for block, first, end, start in places:
             taken[start : start + end - first] = self._blocks[block][first:end]
         return taken
 
-    def write(self, positions: Sequence[int], rows: Matrix) -> None:
-        """Put `rows` at rising `positions`, which may continue past the last row."""
+    def write(self, places: list[Run], rows: Matrix) -> None:
+        """Put `rows` at rising positions, which may continue past the last row."""
         if not isinstance(rows, np.ndarray):
             rows = rows.toarray()
-        for block, first, end, start in runs(positions, self.height):
+        for block, first, end, start in places:
             if block == len(self._blocks):
                 self._blocks.append(np.zeros((self.height, *self.row_shape)))
             self._blocks[block][first:end] = rows[start : start + end - first]
 
-    def truncate(self, size: int, old_size: int) -> None:
-        """Overwrite the rows from `size` on."""
-        for block, first, end, _ in runs(range(size, old_size), self.height):
+    def truncate(self, tail: list[Run]) -> None:
+        """Overwrite the last rows."""
+        for block, first, end, _ in tail:
             if block < len(self._blocks):
                 self._blocks[block][first:end] = 0
-        # The spare block spares a stream that hovers at a boundary an allocation per request.
-        del self._blocks[size // self.height + 2 :]
+        # The spare block saves a stream that hovers at a boundary an allocation for each request.
+        del self._blocks[tail[0][0] + 2 :]
 
     def block(self, number: int, size: int) -> Array:
         return self._blocks[number][: size - number * self.height]
 
-    def matrix(self, taken: Array) -> Array:
-        return taken
+    @staticmethod
+    def matrix(taken: Matrix) -> Array:
+        return taken if isinstance(taken, np.ndarray) else taken.toarray()
 
 
 class _Piece(NamedTuple):
@@ -103,14 +107,14 @@ class SparseRows:
         self.columns, self.height = columns, height
         self._blocks: list[_Piece] = []
 
-    def take(self, positions: Sequence[int]) -> _Piece:
-        return _join([self._blocks[block].cut(first, end) for block, first, end, _ in runs(positions, self.height)])
+    def take(self, places: list[Run], count: int) -> _Piece:
+        return _join([self._blocks[block].cut(first, end) for block, first, end, _ in places])
 
-    def write(self, positions: Sequence[int], rows: Matrix) -> None:
+    def write(self, places: list[Run], rows: Matrix) -> None:
         if isinstance(rows, np.ndarray):
             rows = sparse.csr_array(rows)
         new = _Piece(rows.data, rows.indices, rows.indptr)
-        for block, changes in groupby(runs(positions, self.height), itemgetter(0)):
+        for block, changes in groupby(places, itemgetter(0)):
             if block == len(self._blocks):
                 self._blocks.append(_NO_ROWS)
             old, done = self._blocks[block], 0
@@ -121,26 +125,33 @@ class SparseRows:
             self._blocks[block] = _join([*pieces, old.cut(done, self.height)])
             old.fill(0)
 
-    def truncate(self, size: int, old_size: int) -> None:
-        for block, first, _, _ in runs(range(size, old_size), self.height):
+    def truncate(self, tail: list[Run]) -> None:
+        for block, first, _, _ in tail:
             if block < len(self._blocks):
                 old = self._blocks[block]
                 self._blocks[block] = old.cut(0, first)
                 old.cut(first, self.height).fill(0)
-        del self._blocks[size // self.height + 1 :]
+        del self._blocks[tail[0][0] + 1 :]
 
     def block(self, number: int, size: int) -> Matrix:
         return self.matrix(self._blocks[number])
 
-    def matrix(self, taken: _Piece) -> Matrix:
+    def matrix(self, taken: Matrix) -> Matrix:
+        if not isinstance(taken, _Piece):
+            return sparse.csr_array(taken)
         return sparse.csr_array(tuple(taken), shape=(len(taken.indptr) - 1, self.columns))
 
 
-def empty_like(rows: Matrix) -> DenseRows | SparseRows:
-    """A store with blocks that suit `rows`."""
-    size, columns = rows.shape
-    if isinstance(rows, np.ndarray):
+def block_height(columns: int, dense: bool) -> int:
+    """A function of the shape alone, so that a layout in insertion order remembers nothing."""
+    if dense:
         # About 6 MB: still in the cache for a gradient's second product, yet enough for BLAS to use threads.
-        return DenseRows((columns,), min(max(800_000 // columns, 1), 16_384))
-    # Each block adds a dense vector to the gradient, so it should hold at least as many entries as one.
-    return SparseRows(columns, min(max(2**14, columns) * max(size, 1) // max(rows.nnz, 1) + 1, 65_536))
+        return min(max(800_000 // columns, 1), 16_384)
+    # Each block adds a dense vector to the gradient, so it should hold about as many entries as one.
+    return min(max(columns // 8, 1024), 65_536)
+
+
+def empty_like(rows: Matrix) -> DenseRows | SparseRows:
+    columns, dense = rows.shape[1], isinstance(rows, np.ndarray)
+    height = block_height(columns, dense)
+    return DenseRows((columns,), height) if dense else SparseRows(columns, height)

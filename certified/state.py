@@ -1,16 +1,17 @@
 """Everything that a fitted unlearner holds, and the part of it that may be saved."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from certified.inputs import Array
 from certified.interface import Cost
-from certified.losses import Loss
 from certified.records import Records
-from certified.release import Certificate, Release
+from certified.release import Certificate
 from certified.storage import Snapshot
 
 
@@ -19,9 +20,10 @@ class State(NamedTuple):
 
     records: Records
     request: int
-    initial_size: int
     next_id: int
-    release: Release | None = None  # None once withdrawn
+    initial_size: int = 0  # for the paper's algorithms
+    schema: Any = None  # for the estimators
+    release: Any = None  # None once withdrawn
     cost: Cost | None = None
     secret: Any = None  # None until rebuilt
 
@@ -49,7 +51,7 @@ class State(NamedTuple):
         return Snapshot(header, arrays)
 
     @classmethod
-    def restore(cls, snapshot: Snapshot, loss: Loss) -> "State":
+    def restore(cls, snapshot: Snapshot, build: Callable[[Array, Certificate], Any], schema: Any = None) -> "State":
         header, arrays = snapshot
         if "rows" in arrays:
             rows = arrays["rows"]
@@ -60,6 +62,6 @@ class State(NamedTuple):
         release = None
         if promise := header.get("certificate"):
             promise = promise | {"epsilon": math.inf} if promise["epsilon"] is None else promise
-            release = Release(arrays["params"], loss, Certificate(**promise))
+            release = build(arrays["params"], Certificate(**promise))
         records = Records(rows, arrays["targets"], header["ids"])
-        return cls(records, header["request"], header["initial_size"], header["next_id"], release)
+        return cls(records, header["request"], header["next_id"], header["initial_size"], schema, release)

@@ -116,7 +116,8 @@ def noise(subject: Subject, seed: int, scale: float) -> Iterator[Comparison]:
     unseeded = [np.ravel(game.fitted(subject.make).delete([0]).params) for _ in range(6)]
     yield _must(len({each.tobytes() for each in unseeded}) > 2, "separate models draw separate noise")
     # Differences in the noise-free parameters can only add to these sums of squares.
-    between, along = [], []
+    between: list[Any] = []
+    along: list[Any] = []
     for _ in range(math.ceil(80 * scale)):
         model = game.fitted(make)
         releases = [model.delete(ids) for ids in ([0], [], [], [])]

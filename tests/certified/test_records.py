@@ -33,6 +33,9 @@ def test_edits_across_many_small_blocks_agree_with_a_list(layout, choose):
             edit = records.addition(layout(rows_of(ids)), np.array(ids, dtype=float), ids)
         records.apply(edit)
         if choose.draw(st.booleans()):
+            records.sort()
+            assert records.by_position == records.ids
+        if choose.draw(st.booleans()):
             records.undo(edit)
             records.undo(edit)
         else:
