@@ -9,7 +9,7 @@ from scipy.special import erfcx
 from certified.errors import CertificationError, real
 
 # A bound on the log-ratio between a coordinate's sampled and ideal probabilities: see `noise.perturb`.
-_SAMPLER_ERROR = 2.0**-33
+SAMPLER_ERROR = 2.0**-33
 
 
 def gaussian_sigma(sensitivity: float, epsilon: float, delta: float) -> float:
@@ -57,7 +57,7 @@ class Mechanism:
     @classmethod
     def calibrate(cls, epsilon: float, delta: float, parameters: int, *, bounded: bool = False) -> "Mechanism":
         """With `bounded`, a thousandth of δ buys a sure bound on the noise's length."""
-        error = parameters * _SAMPLER_ERROR
+        error = parameters * SAMPLER_ERROR
         if epsilon <= 4 * error or delta < 1e-300:
             raise CertificationError(
                 f"float64 noise on {parameters:,} parameters needs epsilon above {4 * error:.3g} "

@@ -61,7 +61,7 @@ class Keeper(storage.Loadable, Generic[R]):
         started, state, model = time.perf_counter(), self._current(), self._blank()
         if self.observer is not None:
             model.observer = self.observer
-        model._start(State(Records.gather(state.records.chunks()), *state[1:5]), started)
+        model._start(State(Records.gather(state.records.chunks()), *state[1:6]), started)
         return model
 
     @exclusive
@@ -103,7 +103,7 @@ class Keeper(storage.Loadable, Generic[R]):
 
     def _commit(self, state: State, outcome: Outcome, started: float) -> None:
         cost = Cost(outcome.gradients, time.perf_counter() - started, outcome.refit)
-        self._state = State(*state[:5], outcome.release, cost, outcome.secret)
+        self._state = State(*state[:6], outcome.release, cost, outcome.secret)
         if self.observer is not None:
             self.observer(outcome.centre)
 
@@ -118,7 +118,7 @@ class Keeper(storage.Loadable, Generic[R]):
             except CertificationError as error:
                 if not edit.removed:
                     raise
-                self._state = State(*state[:5])
+                self._state = State(*state[:6])
                 raise CertificationError(
                     f"the records are erased and the old release is withdrawn, but there is no new one: {error}"
                 ) from error

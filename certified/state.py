@@ -22,7 +22,8 @@ class State(NamedTuple):
     request: int
     next_id: int
     initial_size: int = 0  # for the paper's algorithms
-    schema: Any = None  # for the estimators
+    schema: Any = None  # for the estimators, like `plan`
+    plan: Any = None
     release: Any = None  # None once withdrawn
     cost: Cost | None = None
     secret: Any = None  # None until rebuilt
@@ -51,7 +52,7 @@ class State(NamedTuple):
         return Snapshot(header, arrays)
 
     @classmethod
-    def restore(cls, snapshot: Snapshot, build: Callable[[Array, Certificate], Any], schema: Any = None) -> "State":
+    def restore(cls, snapshot: Snapshot, build: Callable[[Array, Certificate], Any]) -> "State":
         header, arrays = snapshot
         if "rows" in arrays:
             rows = arrays["rows"]
@@ -64,4 +65,4 @@ class State(NamedTuple):
             promise = promise | {"epsilon": math.inf} if promise["epsilon"] is None else promise
             release = build(arrays["params"], Certificate(**promise))
         records = Records(rows, arrays["targets"], header["ids"])
-        return cls(records, header["request"], header["next_id"], header["initial_size"], schema, release)
+        return cls(records, header["request"], header["next_id"], header["initial_size"], release=release)

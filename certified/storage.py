@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 import zipfile
 from abc import ABC, abstractmethod
@@ -21,7 +22,7 @@ class Snapshot(NamedTuple):
 
 
 class Loadable(ABC):
-    """A class that `load` may build. It must be imported already: a file never causes an import."""
+    """A class that `load` may build. A user's must be imported already: a file never chooses what to import."""
 
     @classmethod
     @abstractmethod
@@ -36,6 +37,9 @@ def public_name(cls: type) -> str:
 def load(path: str | PathLike[str], **own: Any) -> Any:
     """Open a saved model. Pass a loss of your own again as `loss=`: no code is read from the file."""
     snapshot = read(path)
+    package, _, name = snapshot.header["class"].partition(".")
+    if package == __package__:
+        getattr(sys.modules[package], name, None)  # the library's own estimators load on first use
     candidates = Loadable.__subclasses__()
     for cls in candidates:
         if public_name(cls) == snapshot.header["class"]:

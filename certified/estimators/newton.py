@@ -1,0 +1,223 @@
+"""Reach a certified distance from the optimum with as few passes over the data as possible.
+
+Any route will do, since each ends on a proved bound. Choices rest on counts and never on a clock, so a solve from
+zero is a function of the records alone.
+"""
+
+import contextlib
+import math
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.blas import daxpy, ddot
+
+from certified.errors import CertificationError
+from certified.estimators import large_columns
+from certified.estimators.bounds import Singular
+from certified.estimators.curvature import HessianModel
+from certified.estimators.problem import Point, Problem, length
+from certified.estimators.scales import Scales
+from certified.estimators.subspace import SUBSPACE, Subspace
+from certified.inputs import Array, Matrix
+from certified.records import Edit
+
+MAX_PASSES = 10_000
+PATIENCE = 500  # passes without progress
+MEMORY = 20
+STALE = 0.25  # a drift at which a Hessian model costs every request extra passes
+
+
+def fits_hessian(size: int, columns: int, outputs: int) -> bool:
+    """Whether to keep the whole Hessian: it should be small, or no larger than `size` dense rows."""
+    parameters = columns * outputs
+    return parameters <= 512 or (parameters <= (4096 if outputs == 1 else 2048) and parameters**2 <= 4 * size * columns)
+
+
+class Solver:
+    """The secret state: a point with its gradient, and what is known of the Hessian."""
+
+    def __init__(self, problem: Problem, scales: Scales, start: Array | None = None) -> None:
+        self.problem = problem
+        self.model: HessianModel | None = None
+        self.guess: HessianModel | Subspace | None = None  # the preconditioner
+        link, size, columns = problem.link, len(problem.records), problem.columns
+        self.whole = problem.active is None and fits_hessian(size, columns, link.outputs)
+        if link.outputs > 1:
+            problem.stiffen(scales.columns * (1 if self.whole else large_columns.choose(problem, scales)))
+        many = problem.dense and 1 < link.outputs <= 100 and columns <= 2048
+        width = problem.size if self.whole else SUBSPACE * many
+        # Rough nanoseconds. A Hessian is made once the passes that it could have saved have cost as much.
+        entry = (0.5 if problem.dense else 2) * (1 + link.outputs / 5)
+        one_pass = problem.entries() * entry + 15 * size * link.outputs + 60_000
+        self.price = (size * width * (width / 50 + 3) + width**3 / 10 + 250_000) / one_pass if width else math.inf
+        self.wasted = math.inf if self.whole and not link.bend else 0.0
+        self.point = self._evaluate(np.zeros(problem.size) if start is None else start, scales)
+
+    def follow(self, edit: Edit, scales: Scales) -> None:
+        """Take in an edit, which is already applied to the records."""
+        problem, count, sign = self.problem, len(edit.targets), 1 if edit.added else -1
+        if count == 0:
+            return
+        if count > max(len(problem.records) // 4, 4) or count * problem.columns > 2**24:
+            self.model, self.wasted = None, self.wasted if problem.link.bend else math.inf
+            self.point = self._evaluate(self.point.params, scales)
+            return
+        rows: Matrix = problem.records.matrix(edit.rows)
+        rows = problem.centred(rows) if problem.dense else rows.toarray()
+        scores = problem.shift(self.point, rows, edit.targets, sign)
+        if self.model is not None:
+            self.wasted = math.inf if self.point.drift > STALE else self.wasted
+            try:
+                self.model.update(edit, rows, scores, sign)
+            except Singular:
+                self.model, self.guess, self.wasted = None, None, math.inf
+
+    def solve(self, scales: Scales, tolerance: float) -> tuple[Array, float]:
+        """θ, and a bound of at most `tolerance` on |S(θ − θ*)|."""
+        pairs, least, waited, new, made = _Pairs(), math.inf, 0, False, False
+        self.next_look = tolerance
+        for passes in range(MAX_PASSES):
+            point, step, local, if_new, floor = self.point, None, math.inf, math.inf, math.inf
+            if self.model is not None:
+                step = -self.model.apply(point.gradient)
+                if (local := self.model.distance(point, step, scales)) <= tolerance:
+                    return point.params + step, local
+                if_new, floor = self.model.prospects(point, step, scales)
+            plain, plain_floor = self._plain_distance(scales, tolerance)
+            if plain <= tolerance:
+                return point.params, plain
+            slope = _scaled_length(point.gradient, scales)
+            least, waited = (slope, 0) if slope < 0.9 * least else (least, waited + 1)
+            if floor < math.inf:
+                stalled = point.norms is not None and local < 2 * floor and plain_floor > tolerance / 2
+            else:
+                stalled = plain < 2 * plain_floor
+            # Once the gradient is far below the tolerance, only a Hessian taken here can tell.
+            stale = not made if self.model is None else point.drift > STALE
+            if self.whole and (
+                (stalled and not made) or (stale and slope < tolerance / (1 if self.model is None else 1000))
+            ):
+                self.wasted = math.inf
+            elif stalled or waited > (100 if self.model else PATIENCE):
+                if self.problem.wide:
+                    break
+                self.problem.wide, least, waited = True, math.inf, 0
+                self.point, self.next_look = self._evaluate(point.params, scales), tolerance
+                continue
+            # A pass after a request is needed anyway, unless a new Hessian would have certified the step.
+            self.wasted += passes > 0 or self.guess is None or if_new <= tolerance
+            new = not new and self.price < math.inf and self.wasted >= self.price
+            if new := new and (self.whole or self.guess is None or passes > self.price):
+                self._remake(scales)
+                pairs.clear()
+                made = True
+                continue
+            if step is None or pairs:
+                step = pairs.direction(point.gradient, self._precondition(scales), rescale=self.guess is None)
+                step *= self._safe_size(step, scales) if self.guess is None and not pairs else 1.0
+            self.point = self._search(step, scales)
+            pairs.learn(self.point.params - point.params, self.point.gradient - point.gradient)
+        raise CertificationError(
+            "the optimum cannot be located as precisely as this noise needs: columns of large values are nearly "
+            "collinear, or the penalty is too weak for them. Drop or rescale those columns, strengthen the penalty, "
+            "or raise noise"
+        )
+
+    def _plain_distance(self, scales: Scales, tolerance: float) -> tuple[float, float]:
+        """The bound without a Hessian model, and its rounding part."""
+        found = self.problem.distance(self.point, scales)
+        if (
+            self.whole
+            or found[0] <= tolerance
+            or self.point.norms is None
+            or scales.columns.max() < large_columns.LARGE
+        ):
+            return found
+        slope = _scaled_length(self.point.gradient, scales)
+        if slope > self.next_look:  # the closer look costs a pass or two
+            return found[0], 0.0
+        found = min(found, large_columns.distance(self.problem, self.point, scales))
+        self.next_look = slope * max(0.7 * tolerance / found[0], 1e-3)
+        return found
+
+    def _evaluate(self, params: Array, scales: Scales, valued: bool = True) -> Point:
+        return self.problem.evaluate(params, scales, None if self.model is None else self.model.scores, valued)
+
+    def _remake(self, scales: Scales) -> None:
+        self.model, self.guess, self.wasted = None, None, 0.0
+        with contextlib.suppress(Singular):
+            if self.whole:
+                self.model = self.guess = HessianModel(self.problem, self.point.params, scales)
+                self.point.drift = 4 * self.point.blur
+            else:
+                self.guess = Subspace(self.problem, self.point.params)
+
+    def _precondition(self, scales: Scales) -> Callable[[Array], Array]:
+        if self.guess is not None:
+            return self.guess.apply
+        # A hundredth of the Hessian's diagonal: all of it would scatter the eigenvalues that the penalty holds at 1.
+        link = self.problem.link
+        diagonal = scales.columns**2 + 0.01 * self.problem.weight * link.curvature * scales.squares
+        return np.reciprocal(np.tile(diagonal, link.outputs)).__mul__
+
+    def _safe_size(self, direction: Array, scales: Scales) -> float:
+        """A step length that cannot overshoot, for when nothing is known of the curvature."""
+        link = self.problem.link
+        reach = ddot(np.abs(direction), np.tile(np.sqrt(scales.squares), link.outputs))
+        return -ddot(self.point.gradient, direction) / (
+            self.problem.weight * link.curvature * reach**2 + ddot(direction, direction)
+        )
+
+    def _search(self, direction: Array, scales: Scales) -> Point:
+        """Shorten the step until it descends. Values cost time and drown in rounding, so slopes decide where they can."""
+        start, size = self.point, 1.0
+        slope = ddot(start.gradient, direction)
+        for _ in range(40):
+            valued = start.value is not None and -size * slope > 1e-9 * start.value
+            found = self._evaluate(start.params + size * direction, scales, valued)
+            rise = ddot(found.gradient, direction)
+            if rise <= -0.1 * slope and not valued:
+                break
+            if start.value is None:
+                start = self._evaluate(start.params, scales)
+            elif valued:
+                excess = found.value - start.value - size * slope  # type: ignore[operator]
+                if excess <= -0.99 * size * slope:
+                    break
+                size *= min(max(-size * slope / (2 * excess), 0.1), 0.5)
+            elif rise <= -0.9 * slope or not slope < 0:
+                break
+            else:
+                size *= max(slope / (slope - rise), 0.1)
+        if found.value is None and start.value is not None and -slope <= 1e-9 * start.value:
+            found.value = start.value  # unchanged, to the precision that matters here
+        return found
+
+
+def _scaled_length(gradient: Array, scales: Scales) -> float:
+    return length((gradient.reshape(-1, len(scales.columns)) / scales.columns).ravel())
+
+
+class _Pairs(deque[tuple[Array, Array, float]]):
+    """L-BFGS's memory."""
+
+    def __init__(self) -> None:
+        super().__init__(maxlen=MEMORY)
+
+    def learn(self, move: Array, change: Array) -> None:
+        if (curvature := ddot(move, change)) > 0:
+            self.append((move, change, curvature))
+
+    def direction(self, gradient: Array, precondition: Callable[[Array], Array], rescale: bool) -> Array:
+        found, shares = -gradient, []
+        for move, change, curvature in reversed(self):
+            shares.append(ddot(move, found) / curvature)
+            found = daxpy(change, found, a=-shares[-1])
+        found = precondition(found)
+        if self and rescale:
+            _, change, curvature = self[-1]
+            found *= curvature / ddot(change, precondition(change))
+        for move, change, curvature in self:
+            found = daxpy(move, found, a=shares.pop() - ddot(change, found) / curvature)
+        return found

@@ -1,0 +1,258 @@
+"""F(θ) = C Σ ℓ + |θ|²/2 over the stored records: its gradient with a bound on the rounding, and its Hessian.
+
+θ is flat, one class after another. Large products go through SciPy's BLAS alone, because NumPy has a second
+thread pool, and the two would take each other's cores.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import ddot, dgemm, dgemv, dsyrk
+
+from certified.estimators.links import UNIT, Link
+from certified.estimators.scales import Scales
+from certified.inputs import Array, Matrix
+from certified.records import Records
+
+CHUNK = 2048  # rows summed at once into a Hessian
+WIDE_UNIT = float(np.finfo(np.longdouble).eps)
+
+
+def length(vector: Array) -> float:
+    return math.sqrt(ddot(vector, vector))
+
+
+def longest_row(rows: Array, scale: Array) -> float:
+    return math.sqrt(np.einsum("ij,ij->i", *[rows if scale[scale.argmax()] == 1 else rows / scale] * 2).max())
+
+
+class Hessian(NamedTuple):
+    upper: Array
+    mass: Array  # no entry's terms add up, in size, to more than the root of two of these multiplied
+    share: float  # of that, the most that rounding can be
+    scores: Array | None  # at which it was taken
+    longest: float  # of the rows, each divided by the scale
+
+
+@dataclass
+class Point:
+    """`gradient` is within `error`, entry by entry, of the exact one for slightly shifted scores."""
+
+    params: Array
+    gradient: Array
+    error: Array
+    blur: float  # the length of those shifts, over all the records
+    drift: float  # τ: how far the scores are from those of the Hessian model
+    norms: Array | None  # of the columns; None once the records have changed
+    value: float | None  # F, if it was asked for
+
+
+class Problem:
+    """With `free`, the last column is an unpenalised intercept, and dense rows and the targets are centred."""
+
+    def __init__(self, records: Records, link: Link, weight: float, free: bool, scales: Scales, mean: float) -> None:
+        self.records, self.link, self.weight, self.free = records, link, weight, free
+        self.active, self.columns = scales.active, len(scales.columns)
+        self.size = self.columns * link.outputs
+        self.gradients = 0
+        self.wide = False  # sum gradients in extended precision
+        self.penalty = np.ones(self.size)
+        self.penalty[-1] = not free
+        self.stiffness: Any = None
+        self.offset: Any = None
+        self.mean = mean if free else 0.0
+        self.dense = isinstance(next(iter(records.blocks())).rows, np.ndarray)
+        if free and self.dense:
+            self.offset = sum(np.einsum("ij->j", rows) for rows, _, _ in records.blocks()) / len(records)
+            self.offset[-1] = 0
+
+    def stiffen(self, columns: Any) -> None:
+        """Penalise a shift that all classes share, which leaves the optimum alone and the Hessian far better."""
+        self.stiffness = columns**2 * (self.weight * len(self.records) / self.link.outputs**3)
+
+    def centred(self, rows: Matrix) -> Matrix:
+        return rows if self.offset is None else rows - self.offset
+
+    def entries(self) -> int:
+        return len(self.records) * self.columns if self.dense else sum(rows.nnz for rows, _, _ in self.records.blocks())
+
+    def _table(self, params: Array) -> Array:
+        """θ with a row for each stored column."""
+        table = params if self.link.outputs == 1 else params.reshape(self.link.outputs, -1).T
+        if self.active is None:
+            return table
+        full = np.zeros((self.records.columns, *table.shape[1:]))
+        full[self.active] = table
+        return full
+
+    @staticmethod
+    def times(rows: Matrix, table: Array) -> Array:
+        if not isinstance(rows, np.ndarray):
+            return rows @ table
+        return dgemv(1.0, rows.T, table, trans=1) if table.ndim == 1 else dgemm(1.0, rows.T, table, trans_a=1)
+
+    def _pull(self, rows: Matrix, transposed: Matrix, residuals: Array) -> Any:
+        """Xᵀr."""
+        if self.wide:
+            return transposed.astype(np.longdouble) @ residuals.astype(np.longdouble)
+        if not isinstance(rows, np.ndarray):
+            return transposed @ residuals
+        return dgemv(1.0, transposed, residuals) if residuals.ndim == 1 else dgemm(1.0, transposed, residuals)
+
+    def evaluate(self, params: Array, scales: Scales, reference: Array | None, valued: bool) -> Point:
+        """One pass. `reference` has the scores, by position, at which a Hessian model was made."""
+        link, table, blocks = self.link, self._table(params), self.records.blocks()
+        total: Any = 0.0
+        squares: Any = scales.squares if self.offset is None else 0.0
+        residual_square = target_square = drift = value = 0.0
+        start = 0
+        for rows, targets, transposed in blocks:
+            if self.offset is not None:
+                rows = self.centred(rows)
+                transposed, squares = rows.T, squares + np.einsum("ij,ij->j", rows, rows)
+            if self.mean:
+                targets = targets - self.mean
+                target_square += ddot(targets, targets)
+            scores = (rows.astype(np.longdouble) @ table).astype(float) if self.wide else self.times(rows, table)
+            residuals = link.residuals(scores, targets)
+            value += link.total(scores, targets) if valued else 0.0
+            total = total + self._pull(rows, transposed, residuals)
+            residual_square += ddot(flat := residuals.ravel("K"), flat)
+            if reference is not None:
+                drift = max(drift, link.drift(scores - reference[start : start + len(targets)]))
+            start += len(targets)
+        self.gradients += start
+        total = (total if self.active is None else total[self.active]).T.ravel()
+        gradient, sizes = self.weight * total.astype(float, copy=False) + self.penalty * params, np.abs(params)
+        norms = np.sqrt(squares) if link.outputs == 1 else np.tile(np.sqrt(squares), link.outputs)
+        pull = math.sqrt(residual_square)
+        unit, value = WIDE_UNIT if self.wide else UNIT, self.weight * value + ddot(self.penalty * params, params) / 2
+        chain = (min(start, self.records.height) + len(blocks)) * unit + 2 * UNIT
+        error = self.weight * (chain * pull + link.residual_error(pull, start)) * norms + UNIT * sizes
+        if self.stiffness is not None:
+            shared, most = (self.stiffness * each.reshape(link.outputs, -1).sum(axis=0) for each in (params, sizes))
+            gradient += np.tile(shared, link.outputs)
+            value += ddot(np.tile(shared, link.outputs), params) / 2
+            error += (link.outputs + 2) * UNIT * np.tile(most, link.outputs)
+        blur = (self.columns * unit + 2 * UNIT) * ddot(sizes, norms) + UNIT * math.sqrt(target_square)
+        return Point(params, gradient, error, blur, drift + 2 * blur, norms, value if valued else None)
+
+    def distance(self, point: Point, scales: Scales) -> tuple[float, float]:
+        """A bound on |S(θ − θ*)| from the penalty's curvature alone, and the part of it that is rounding."""
+        if point.norms is None:
+            return math.inf, 0.0
+        largest, slack = float(scales.columns.max()), math.sqrt(self.weight * self.link.curvature) * point.blur / 2
+
+        def bound(gradient: Array) -> float:
+            if not self.free:
+                return largest * (length(gradient) + slack)
+            size, last = len(self.records), abs(gradient[-1])
+            means = length(point.norms) / math.sqrt(size)  # type: ignore[arg-type]
+            moved = length(gradient) + means * last + slack
+            return (largest + means) * moved + last / (self.weight * size) + point.blur / math.sqrt(size)
+
+        return self.stretch(scales) * bound(np.abs(point.gradient) + point.error), self.stretch(scales) * bound(
+            point.error
+        )
+
+    def pieces(self, params: Array, chosen: Any = None) -> Iterator[tuple[Array, Array]]:
+        """Dense rows, or their `chosen` columns, and their scores, a chunk at a time."""
+        table, height = self._table(params), min(CHUNK, max(2**21 // self.size, 256)) if chosen is None else CHUNK
+        places = None if chosen is None else np.flatnonzero(chosen) if self.active is None else self.active[chosen]
+        self.gradients += len(self.records)
+        for block, targets, _ in self.records.blocks():
+            for start in range(0, len(targets), height):
+                rows = self.centred(block[start : start + height])
+                some = rows if places is None else rows[:, places]
+                yield some if self.dense else some.toarray(), self.times(rows, table)
+
+    def hessian(self, params: Array, chosen: Any = None, share: float = 1.0, scale: Array | None = None) -> Hessian:
+        """On the `chosen` columns, with the records' part multiplied by `share`."""
+        outputs, kept = self.link.outputs, slice(None) if chosen is None else chosen
+        penalty = self.penalty.reshape(outputs, -1)[:, kept].ravel()
+        upper, mass = np.zeros((len(penalty),) * 2, order="F"), np.zeros(len(penalty))
+        scores, longest, chain = [], 0.0, 0
+        for count, (rows, found) in enumerate(self.pieces(params, chosen), 1):
+            gram, part = self.gram(rows, found)
+            upper += gram
+            mass += part
+            chain = max(chain + 1, len(rows) + count)
+            if self.link.bend and scale is not None:
+                scores.append(found)
+                longest = max(longest, longest_row(rows, scale))
+        upper *= share
+        upper[np.diag_indices(len(penalty))] += penalty
+        mass = share * mass + penalty
+        if self.stiffness is not None:
+            upper += np.triu(np.kron(np.ones((outputs, outputs)), np.diag(self.stiffness[kept])))
+            mass += np.tile(self.stiffness[kept], outputs)
+        # The 800 is for exp, whose argument is rounded and may be as large as 745.
+        return Hessian(
+            upper, mass, (chain + 2 * outputs + 800) * UNIT, np.concatenate(scores) if scores else None, longest
+        )
+
+    def gram(self, rows: Array, scores: Array) -> tuple[Array, Array]:
+        """The upper triangle of these rows' part of the Hessian, and a diagonal that bounds its terms' sizes."""
+        outputs, roots = self.link.outputs, np.sqrt(self.link.weights(scores))
+        if outputs == 1:
+            found = dsyrk(self.weight, (rows * roots[:, None] if self.link.bend else rows).T)
+            return found, found.diagonal()
+        found, width = (
+            dsyrk(-self.weight, (np.square(roots)[:, :, None] * rows[:, None, :]).reshape(len(rows), -1).T),
+            rows.shape[1],
+        )
+        mass = np.empty((outputs, width))
+        for k in range(outputs):
+            own = dsyrk(self.weight, (rows * roots[:, k, None]).T)
+            found[k * width : (k + 1) * width, k * width : (k + 1) * width] += own
+            mass[k] = 2 * own.diagonal()
+        return found, mass.ravel()
+
+    def factors(self, row: Array, scores: Any) -> list[Array]:
+        """Vectors whose outer products sum to one record's part of the Hessian."""
+        if not self.link.bend:
+            return [math.sqrt(self.weight) * row]
+        weights = self.link.weights(np.asarray(scores)[None])[0]
+        if self.link.outputs == 1:
+            return [math.sqrt(self.weight * weights) * row]
+        return list(np.kron(np.sqrt(self.weight * weights)[:, None] * (np.eye(len(weights)) - weights), row))
+
+    def shift(self, point: Point, rows: Array, targets: Array, sign: int) -> Array:
+        """Add centred `rows` to the point's gradient, or take them out. Returns their scores."""
+        link, sizes, table = self.link, np.abs(rows), self._table(point.params)
+        self.gradients += len(rows)
+        targets = targets - self.mean if self.mean else targets
+        scores = self.times(rows, table)
+        residuals = link.residuals(scores, targets)
+        point.gradient = point.gradient + (sign * self.weight) * self._pull(rows, rows.T, residuals).T.ravel().astype(
+            float, copy=False
+        )
+        # A deleted record's terms cancel only up to the rounding of its scores, then and now.
+        blur = (self.columns + 2) * UNIT * length(self.times(sizes, np.abs(table)).ravel("K"))
+        blur += UNIT * length(targets) if self.mean else 0.0
+        pull = length(residuals.ravel("K"))
+        spill = 2 * link.curvature * blur + (len(rows) + 2) * UNIT * pull + 2 * link.residual_error(pull, len(rows))
+        norms = sizes[0] if len(rows) == 1 else np.sqrt(np.einsum("ij,ij->j", rows, rows))
+        norms = norms if link.outputs == 1 else np.tile(norms, link.outputs)
+        point.error = point.error + (self.weight * spill) * norms + UNIT * np.abs(point.gradient)
+        point.drift, point.norms, point.value = max(point.drift, 2 * blur), None, None
+        point.blur = math.hypot(point.blur, blur) if sign > 0 else point.blur
+        return scores
+
+    def stretch(self, scales: Scales) -> float:
+        """How much undoing the centring can lengthen a change to θ, in the norm |S·|."""
+        return 1.0 if self.offset is None else 1 + length(self.offset / scales.columns)
+
+    def uncentre(self, params: Array) -> tuple[Array, float]:
+        """θ for the rows as they are stored, and the rounding that this adds to the intercept."""
+        if not self.free:
+            return params, 0.0
+        found, error = params.copy(), 0.0
+        if self.offset is not None:
+            found[-1] -= ddot(self.offset, params)
+            error = UNIT * (self.columns * ddot(np.abs(self.offset), np.abs(params)) + abs(found[-1]))
+        found[-1] += self.mean
+        return found, error + UNIT * abs(found[-1])

@@ -1,0 +1,47 @@
+import math
+
+from sklearn.base import RegressorMixin
+
+from certified.errors import real
+from certified.estimators.base import CertifiedEstimator
+from certified.estimators.links import Identity, Link
+from certified.estimators.scales import Tally
+from certified.estimators.schema import Schema
+
+
+class Ridge(RegressorMixin, CertifiedEstimator):  # type: ignore[misc]
+    """Minimises |y − Xw − b|² + alpha |w|² for one target, with certified `add` and `delete`.
+
+    `noise` is the typical change that it makes to a prediction, relative to the targets' standard deviation. The
+    other settings are those of `LogisticRegression`.
+    """
+
+    _classification = False
+    _settings = "alpha", "fit_intercept", "epsilon", "delta", "noise", "window", "random_state"
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        epsilon: float = 1.0,
+        delta: float = 1e-6,
+        noise: float = 0.01,
+        window: int = 1024,
+        random_state: int | None = None,
+    ) -> None:
+        self.alpha, self.fit_intercept, self.epsilon, self.delta = alpha, fit_intercept, epsilon, delta
+        self.noise, self.window, self.random_state = noise, window, random_state
+
+    def _weight(self) -> float:
+        return 1 / real("alpha", self.alpha, 1e-30, 1e30)
+
+    def _link(self, schema: Schema) -> Link:
+        return Identity()
+
+    def _spread(self, tally: Tally, schema: Schema) -> tuple[float, float]:
+        mean, deviation = tally.moments()
+        if not schema.intercept:
+            mean, deviation = 0.0, math.hypot(mean, deviation)
+        # The floors keep the noise above the intercept's rounding, and its square above underflow.
+        return mean, deviation and max(deviation, abs(mean) * 2.0**-24, 1e-60)
