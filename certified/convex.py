@@ -11,7 +11,7 @@ from certified import storage
 from certified.constants import MAX_PARAMETERS
 from certified.errors import integer
 from certified.exclusive import Guard, exclusive
-from certified.inputs import Array, Ids
+from certified.inputs import Array, Ids, aligned, column_names
 from certified.keeper import Keeper
 from certified.losses import Loss
 from certified.losses.description import describe, rebuild
@@ -70,13 +70,13 @@ class ConvexUnlearner(Keeper[Release]):
             raise ValueError(f"the model would have more than {MAX_PARAMETERS:,} parameters")
         records = Records(rows, self.loss.encode(y), self._new_ids(ids, 0, size))
         del rows
-        self._start(State(records, request=0, next_id=size, initial_size=size), started)
+        self._start(State(records, request=0, next_id=size, initial_size=size, schema=column_names(X)), started)
         return self
 
     @exclusive
     def add(self, X: Any, y: Any, ids: Ids | None = None) -> Release:
         started, state = time.perf_counter(), self._current()
-        rows = self.loss.rows(X, state.records.columns - self.loss.fit_intercept)
+        rows = self.loss.rows(aligned(X, state.schema), state.records.columns - self.loss.fit_intercept)
         keys = self._new_ids(ids, state.next_id, rows.shape[0])
         return self._serve(state, state.records.addition(rows, self.loss.encode(y), keys), started)
 
@@ -109,4 +109,6 @@ class ConvexUnlearner(Keeper[Release]):
         self.__dict__.update(settings)
         self.__post_init__()
         if snapshot is not None:
-            self._state = State.restore(snapshot, lambda params, promise: Release(params, self.loss, promise))
+            names = snapshot.header["schema"] and tuple(snapshot.header["schema"])
+            state = State.restore(snapshot, lambda params, promise: Release(params, self.loss, promise, names))
+            self._state = state._replace(schema=names)

@@ -27,6 +27,27 @@ def floats(name: str, values: Any) -> Array:
     raise ValueError(f"{name} must be a rectangular array of real numbers{hint}")
 
 
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "iloc") and hasattr(X, "columns")
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    if not is_frame(X) or not all(isinstance(name, str) for name in X.columns):
+        return None
+    if len(set(X.columns)) < len(X.columns):
+        raise ValueError("X has two columns of the same name")
+    return tuple(X.columns)
+
+
+def aligned(X: Any, names: tuple[str, ...] | None) -> Any:
+    """A DataFrame with its columns in the fitted order. Anything else is taken as it comes."""
+    if names is None or not is_frame(X) or tuple(X.columns) == names:
+        return X
+    if len(X.columns) != len(names) or set(X.columns) != set(names):
+        raise ValueError(f"X must have the columns that the model was fitted with: {list(names)}")
+    return X[list(names)]
+
+
 def features(X: Any, columns: int | None = None) -> Matrix:
     """`X` as a float64 array, or as a canonical CSR copy, not yet checked for NaNs.
 
@@ -39,6 +60,11 @@ def features(X: Any, columns: int | None = None) -> Matrix:
         X.sum_duplicates()
         X.eliminate_zeros()
     else:
+        if is_frame(X):
+            if any(getattr(dtype, "kind", "O") in "mM" for dtype in X.dtypes):
+                raise ValueError("X has a column of dates or durations; turn it into numbers")
+            plain = all(isinstance(dtype, np.dtype) for dtype in X.dtypes)
+            X = X.to_numpy() if plain else X.to_numpy(object, na_value=np.nan)
         X = floats("X", X)
         if X.shape == (0,) and columns is not None:
             X = X.reshape(0, columns)

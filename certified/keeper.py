@@ -69,6 +69,10 @@ class Keeper(storage.Loadable, Generic[R]):
         """Drop the secret state. The next request rebuilds it, at the cost of a fit."""
         self._state = self._current()._replace(secret=None)
 
+    def predict(self, X: Any) -> Any:
+        """With the latest release."""
+        return self.release_.predict(X)  # type: ignore[attr-defined]
+
     @property
     def release_(self) -> R:
         release = self._current().release

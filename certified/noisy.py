@@ -127,4 +127,4 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
             covers=covers if self.random_state is None else SEEDED,
             theorem=theorem,
         )
-        return Release(params, self.loss, certificate)
+        return Release(params, self.loss, certificate, state.schema)

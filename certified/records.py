@@ -113,7 +113,9 @@ class Records:
     def removal(self, ids: list[Id]) -> Edit:
         gone = [self._position.get(key, -1) for key in ids]
         if -1 in gone:
-            raise ValueError(f"ids[{gone.index(-1)}] is unknown: it was never added, or is already deleted")
+            raise ValueError(
+                f"ids[{gone.index(-1)}] is unknown: it was never added, is already deleted, or is of another type"
+            )
         old = len(self.by_position)
         new = old - len(ids)
         gaps = sorted([place for place in gone if place < new])

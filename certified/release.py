@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from certified.inputs import Array
+from certified.inputs import Array, aligned
 from certified.losses import Loss
 
 SEEDED = "Nothing: whoever knows random_state can subtract the noise."
@@ -13,7 +13,7 @@ SEEDED = "Nothing: whoever knows random_state can subtract the noise."
 
 def frozen(array: Array) -> Array:
     """A copy over bytes, which cannot be made writable again."""
-    return np.ndarray(array.shape, np.float64, array.tobytes())
+    return np.ndarray(array.shape, array.dtype, array.tobytes())
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,20 @@ class Release:
     params: Array
     loss: Loss
     certificate: Certificate
+    names: tuple[str, ...] | None = None  # of the columns, if the model was fitted on a DataFrame
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", frozen(self.params))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Release, (self.params, self.loss, self.certificate)
+        return Release, (self.params, self.loss, self.certificate, self.names)
+
+    def arrays(self) -> dict[str, Array]:
+        """What a saved file needs."""
+        return {"params": self.params}
 
     def decision_function(self, X: Any) -> Array:
-        return self.loss.rows(X, len(self.params) - self.loss.fit_intercept) @ self.params
+        return self.loss.rows(aligned(X, self.names), len(self.params) - self.loss.fit_intercept) @ self.params
 
     def predict(self, X: Any) -> Any:
         return self.loss.decode(self.decision_function(X))

@@ -43,7 +43,9 @@ class Retrain(ConvexUnlearner):
             theorem="Exact retraining",
         )
         centre = Centre(params, bound, lambda: [objective])
-        return Outcome(Release(params, self.loss, certificate), centre, None, objective.gradients, refit=True)
+        return Outcome(
+            Release(params, self.loss, certificate, state.schema), centre, None, objective.gradients, refit=True
+        )
 
     def _unlearn(self, state: State, edit: Edit) -> Outcome:
         return self._learn(state, "request")

@@ -134,7 +134,12 @@ class SparseRows:
         del self._blocks[tail[0][0] + 1 :]
 
     def block(self, number: int, size: int) -> Matrix:
-        return self.matrix(self._blocks[number])
+        matrix, old = self.matrix(self._blocks[number]), self._blocks[number]
+        if not np.may_share_memory(matrix.data, old.data):  # SciPy copies a short slice, and there must be one copy
+            self._blocks[number] = _Piece(matrix.data, matrix.indices.copy(), matrix.indptr)
+            matrix.indices = self._blocks[number].indices
+            old.fill(0)
+        return matrix
 
     def matrix(self, taken: Matrix) -> Matrix:
         if not isinstance(taken, _Piece):

@@ -22,8 +22,8 @@ class State(NamedTuple):
     request: int
     next_id: int
     initial_size: int = 0  # for the paper's algorithms
-    schema: Any = None  # for the estimators, like `plan`
-    plan: Any = None
+    schema: Any = None  # an estimator's `Schema`; otherwise a DataFrame's column names
+    plan: Any = None  # an estimator's checked settings
     release: Any = None  # None once withdrawn
     cost: Cost | None = None
     secret: Any = None  # None until rebuilt
@@ -37,6 +37,7 @@ class State(NamedTuple):
             "initial_size": self.initial_size,
             "next_id": self.next_id,
             "columns": self.records.columns,
+            "schema": self.schema if isinstance(self.schema, tuple | None) else asdict(self.schema),
             "ids": ids,
         }
         arrays = {"targets": targets}
@@ -48,7 +49,7 @@ class State(NamedTuple):
             # JSON has no infinity.
             promise = asdict(self.release.certificate)
             header["certificate"] = promise | {"epsilon": None} if math.isinf(promise["epsilon"]) else promise
-            arrays["params"] = self.release.params
+            arrays |= self.release.arrays()
         return Snapshot(header, arrays)
 
     @classmethod

@@ -53,6 +53,8 @@ def write(path: str | PathLike[str], cls: type, snapshot: Snapshot) -> None:
     header = json.dumps({"format": FORMAT, "version": VERSION, "class": public_name(cls)} | contents).encode()
     # Replacing a link itself would leave the deleted records in the file that it points to.
     target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path}: its folder does not exist")
     handle, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     try:
         with open(handle, "wb") as file:

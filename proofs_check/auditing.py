@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.optimize import brentq
 
 from certified import Unlearner
-from certified.errors import integer, real
+from certified.errors import choice, integer, real
 from certified.gaussian import gaussian_log_delta
 from certified.inputs import Array
 from proofs_check.evidence import Inconclusive
@@ -23,18 +23,39 @@ TAILS = (1.0, 2.0, 3.0)  # standard deviations beyond each mean
 
 @dataclass(frozen=True)
 class Game:
-    """Records, and a planted one that is fitted with them and then deleted."""
+    """Records with the ids 0, 1, …, and a planted one with the next id, which is deleted.
+
+    In the `story` "first" it is fitted and then deleted. In "second" another record is deleted before it. In "added"
+    it is added after a deletion, and deleted in a batch.
+    """
 
     name: str
     X: Array
     y: Sequence[Any]
     row: Array
     label: Any
+    story: str = "first"
 
-    def fitted(self, make: Make, row: Array | None = None) -> Unlearner:
-        """The planted record, or `row` in its place, has the id len(y)."""
-        rows = np.vstack([self.X, self.row if row is None else row])
+    def blank(self) -> "Game":
+        """With a harmless record in place of the planted one."""
+        return replace(self, row=np.zeros_like(self.row), label=self.y[0])
+
+    def fitted(self, make: Make) -> Unlearner:
+        rows = np.vstack([self.X, self.row])
         return make().fit(rows, np.array([*self.y, self.label]), ids=list(range(len(rows))))
+
+    def play(self, make: Make) -> tuple[Unlearner, Array]:
+        """The model after the deletion, and its parameters just before."""
+        choice("story", self.story, ("first", "second", "added"))
+        planted, added = len(self.y), self.story == "added"
+        model = make().fit(self.X, np.array(self.y), ids=list(range(planted))) if added else self.fitted(make)
+        if self.story != "first":
+            model.delete([0])
+        if added:
+            model.add(self.row[None], np.array([self.label]), ids=[planted])
+        before = np.ravel(model.release_.params).astype(float)
+        model.delete([1, planted] if added else [planted])
+        return model, before
 
 
 def planted_games(model: Unlearner, size: int = 50) -> list[Game]:
@@ -42,10 +63,12 @@ def planted_games(model: Unlearner, size: int = 50) -> list[Game]:
     loss = getattr(model, "loss", None)
     usual, unusual = moderate_labels(loss)[:2] if hasattr(loss, "example_labels") else (0, 1)
     first, second = getattr(loss, "feature_bound", 1.0) * np.eye(2)
-    spread, mixed = np.outer(np.linspace(-1, 1, size), first), [usual, unusual] * (size // 2) + [usual] * (size % 2)
+    spread, mixed = np.outer(np.linspace(-1, 1, size), first), ([usual, unusual] * size)[:size]
+    alike = np.vstack([np.tile(first, (size - 1, 1)), 0 * first])
     return [
-        Game("one opposite label", np.tile(first, (size, 1)), [usual] * size, first, unusual),
-        Game("a feature of its own", spread, mixed, second, unusual),
+        Game("one opposite label", alike, [usual] * (size - 1) + [unusual], first, unusual),
+        Game("a feature of its own, deleted second", spread, mixed, second, unusual, "second"),
+        Game("an opposite label, added and deleted in a batch", spread, mixed, -first, unusual, "added"),
         Game("an outlier", spread, mixed, 100 * (first + second), unusual),
     ]
 
@@ -56,6 +79,7 @@ class Audit:
 
     epsilon: float  # assumes only that the trials are independent
     gaussian_epsilon: float  # also assumes Gaussian releases with equal variance on both sides
+    ceiling: float  # the most that `epsilon` could be with this many trials
     delta: float
     confidence: float
     game: str
@@ -89,7 +113,8 @@ def audit(
     best = max(pilots, key=lambda pilot: pilot.separation)
     _, ours, theirs = (side @ best.direction for side in _play(make, best.game, trials, releases))
     bounds = _counting_bound(ours, theirs, best.thresholds, delta, risk), _gaussian_bound(ours, theirs, delta, risk)
-    return Audit(*bounds, delta, confidence, best.game.name, trials, releases)
+    ceiling = _counting_bound(np.ones(trials), np.zeros(trials), [0.5] * len(best.thresholds), delta, risk)
+    return Audit(*bounds, ceiling, delta, confidence, best.game.name, trials, releases)
 
 
 def _play(make: Make, game: Game, trials: int, releases: int) -> tuple[Array, Array, Array]:
@@ -102,10 +127,7 @@ def _play(make: Make, game: Game, trials: int, releases: int) -> tuple[Array, Ar
     rounds = []
     for _ in range(trials):
         # The reference never saw the planted row, so a `retrained` that fails to forget cannot hide a leak.
-        model, blank = game.fitted(make), game.fitted(make, np.zeros_like(game.row))
-        before = np.ravel(model.release_.params).astype(float)
-        for each in (model, blank):
-            each.delete([len(game.y)])
+        (model, before), (blank, _) = game.play(make), game.blank().play(make)
         rounds.append((before, published(model), published(blank.retrained())))
     before, ours, theirs = (np.array(side) for side in zip(*rounds, strict=True))
     if ours.shape != theirs.shape:  # the shape itself gives the deleted record away

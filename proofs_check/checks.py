@@ -24,7 +24,14 @@ def unlearner_claims(
     make: Make, games: Sequence[Game] | None = None, trials: int = 500, label: str | None = None
 ) -> list[Claim]:
     """`make()` returns a fresh, unfitted and unseeded unlearner. Give `games` if it needs data of its own."""
-    return interface.claims(interface.Subject(make, games, trials=trials), label or type(make()).__name__)
+    if not callable(make):
+        raise TypeError(
+            "pass a function that returns a fresh unlearner, such as `lambda: Retrain(loss)`, not the unlearner"
+        )
+    model = make()
+    if missing := [name for name in ("fit", "add", "delete", "retrained", "save") if not hasattr(model, name)]:
+        raise TypeError(f"{type(model).__name__} lacks {', '.join(missing)} of the interface certified.Unlearner")
+    return interface.claims(interface.Subject(make, games, trials=trials), label or type(model).__name__)
 
 
 def check_loss(loss: Loss, *, seed: int = 0, effort: str = "default") -> list[Result]:

@@ -68,7 +68,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.pop("listing", False):
             return _list(options.get("names", ()), options.get("catalogue", CATALOGUE))
         out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be written
-        result = run(**options)
+        try:
+            result, status = run(**options), 0
+        except KeyboardInterrupt as interrupt:  # what was finished is still reported
+            if not (result := getattr(interrupt, "result", None)):
+                raise
+            status = 130
         print(result.summary())
         print(f"\nReport: {result.write(out)}")
     except (ValueError, OSError) as error:
@@ -76,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    return 0 if getattr(result, "ok", True) else 1
+    return status or int(not result.ok)
 
 
 def _list(names: Sequence[str], catalogue: str) -> int:
@@ -101,9 +106,9 @@ def _verify(**options: Any) -> Any:
     return verify(**options)
 
 
-def _stream(methods: Sequence[str] = tuple(METHODS), **options: Any) -> Any:
+def _stream(methods: Sequence[str] | None = None, **options: Any) -> Any:
     from proofs_check.naming import resolve
     from proofs_check.stream.run import run_stream
 
-    own: dict[str, Any] = {name: resolve(name) for name in methods if ":" in name}
-    return run_stream([name for name in methods if name not in own], own=own, **options)
+    own: dict[str, Any] = {name: resolve(name) for name in methods or () if ":" in name}
+    return run_stream(methods and [name for name in methods if name not in own], own=own, **options)

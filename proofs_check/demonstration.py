@@ -16,7 +16,7 @@ class Demo:
 
     @property
     def ok(self) -> bool:
-        return self.verify.ok
+        return self.verify.ok and self.stream.ok
 
     def summary(self) -> str:
         return f"{self.verify.summary()}\n\n{self.stream.summary()}"

@@ -24,6 +24,13 @@ class Inconclusive(Exception):
     """The computation says nothing about the claim, as when a solver does not converge."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with the `result` of the work that was finished."""
+
+    def __init__(self, result: object) -> None:
+        self.result = result
+
+
 class Comparison(NamedTuple):
     """One case of `measured ≤ bound`, where `measured` is known to within `error`."""
 
@@ -39,15 +46,17 @@ class Comparison(NamedTuple):
     @property
     def resolved(self) -> bool:
         """Whether the case is precise enough to count. A NaN never is."""
-        return self.violated or bool(self.measured + self.error <= 1.02 * self.bound)
+        return self.violated or bool(self.measured + self.error <= self.bound + 0.02 * abs(self.bound) < math.inf)
 
     @property
     def ratio(self) -> float:
         """The least that measured/bound can be."""
         excess = float(self.measured - self.error)
-        return 0.0 if excess <= 0 else excess / float(self.bound) if self.bound > 0 else math.inf
+        return max(excess, 0.0) / float(self.bound) if self.bound > 0 else math.inf if self.violated else 0.0
 
     def __str__(self) -> str:
+        if self.bound == 0 and self.measured in (0, math.inf):  # a yes-or-no check
+            return f"{'fails' if self.violated else 'passes'}: {self.case}"
         error = f" ± {self.error:.2g}" if self.error else ""
         return f"measured {self.measured:.6g}{error} against a bound of {self.bound:.6g} for\n{self.case}"
 

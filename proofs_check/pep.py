@@ -86,7 +86,7 @@ class Program:
         return Linear({self.value_names[-1]: Fraction(1)})
 
     def require(self, expression: Linear) -> None:
-        if expression.terms:
+        if _scalar(expression).terms:
             self.constraints.append(expression)
 
     def require_within(self, vector: Linear, length: float) -> None:
@@ -120,7 +120,7 @@ class Program:
         """
         if min(multipliers) < 0:
             raise Inconclusive("a multiplier is negative")
-        total = objective
+        total = _scalar(objective)
         for multiplier, constraint in zip(multipliers, self.constraints, strict=True):
             total += multiplier * constraint
         for name, residue in total.values().items():
@@ -130,6 +130,12 @@ class Program:
         if total.values() or not positive_definite(-total.gram(self.size)):
             raise Inconclusive("the solver's multipliers do not pass the exact check")
         return total.terms.get((), Fraction(0))
+
+
+def _scalar(expression: Linear) -> Linear:
+    if any(isinstance(key, int) for key in expression.terms):
+        raise TypeError("expected a scalar, such as x @ y, but the expression has a vector in it")
+    return expression
 
 
 def positive_definite(matrix: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import hypothesis
 from hypothesis.strategies import SearchStrategy
 
-from proofs_check.evidence import SEARCH, Claim, Comparison, worst
+from proofs_check.evidence import SEARCH, Claim, Comparison, Inconclusive, worst
 
 Measure = Callable[[Any], Comparison | Iterable[Comparison]]
 SHRINKS = 150  # cases tried after the first failure
@@ -59,6 +59,8 @@ def _search(measure: Measure, cases: SearchStrategy[Any], seed: int, examples: i
         if text not in failing and shrinks <= SHRINKS:
             try:
                 found = measure(case)
+                if not isinstance(found, Iterable):
+                    raise Inconclusive(f"the function must return a Comparison, or several, not {found!r}")
                 found = worst([found] if isinstance(found, Comparison) else found)
             except hypothesis.errors.UnsatisfiedAssumption:
                 raise
@@ -67,7 +69,7 @@ def _search(measure: Measure, cases: SearchStrategy[Any], seed: int, examples: i
                 if not last:  # a counterexample outranks a case that could not be measured
                     failing[text] = error
             else:
-                found = found._replace(case=text if found.case is None else f"{text}\nat {found.case}")
+                found = found._replace(case=text if found.case is None else f"{text}\n({found.case})")
                 if found.violated:
                     failing[text] = found
                 elif not failing:

@@ -94,7 +94,11 @@ def records(loss: losses.Loss, width: int, extreme: bool = False) -> st.SearchSt
     """Rows inside, on and beyond the declared bound."""
     entries = st.sampled_from([1.0, -1.0]) if extreme else coordinates()
     rows = st.tuples(*[entries] * width).map(lambda row: tuple(loss.feature_bound * x for x in row))
-    return st.tuples(rows, st.sampled_from(moderate_labels(loss)[: 2 if extreme else None]))
+    labels = st.sampled_from(moderate_labels(loss)[: 2 if extreme else None])
+    if isinstance(loss, losses.Regression) and not extreme:
+        low, high = loss.target_bounds
+        labels |= st.builds(lambda x, size: min(max(x * size, low), high), coordinates(), scales(-3, 2))
+    return st.tuples(rows, labels)
 
 
 def moderate_labels(loss: Any) -> list[Any]:

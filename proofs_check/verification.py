@@ -5,6 +5,7 @@ import fnmatch
 import itertools
 import multiprocessing
 import os
+import signal
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
@@ -12,13 +13,13 @@ from dataclasses import dataclass
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from threadpoolctl import threadpool_limits
 
 from certified.errors import choice, integer, real
 from proofs_check import report
-from proofs_check.evidence import Claim, Result
+from proofs_check.evidence import Claim, Inconclusive, Interrupted, Result
 from proofs_check.naming import resolve
 from proofs_check.options import CATALOGUE, EFFORTS
 from proofs_check.report import claims as presentation
@@ -102,9 +103,20 @@ def verify(
                 yield catalogue, each.name, later, effort
 
     total = None if minutes else len(claims)
-    for result in report.progress(_run_all(tasks(), min(jobs, total or jobs)), "claims", total):
-        merged[result.name] = _merge(merged[result.name], result) if result.name in merged else result
+    try:
+        for result in report.progress(_run_all(tasks(), min(jobs, total or jobs)), "claims", total):
+            merged[result.name] = _merge(merged[result.name], result) if result.name in merged else result
+    except KeyboardInterrupt:
+        done = [
+            merged.get(each.name) or dataclasses.replace(each, compare=_not_reached).run(seed, effort)
+            for each in claims
+        ]
+        raise Interrupted(Verification(seed, effort, done)) from None
     return Verification(seed, effort, [merged[each.name] for each in claims])
+
+
+def _not_reached(seed: int, scale: float) -> NoReturn:
+    raise Inconclusive("the run was interrupted before this claim was checked")
 
 
 def _run(task: Task) -> Result:
@@ -118,7 +130,9 @@ def _run_all(tasks: Iterator[Task], jobs: int) -> Iterator[Result]:
     if jobs == 1:
         yield from map(_run, tasks)
         return
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(
+        jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    ) as pool:
         running: set[Future[Result]] = set()
         while running := running | {pool.submit(_run, task) for task in itertools.islice(tasks, jobs - len(running))}:
             done, running = wait(running, return_when=FIRST_COMPLETED)

@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from certified import constants, convex, gaussian, losses, noise, perturbed, printed, records, solver
+from certified import constants, convex, gaussian, keeper, losses, noise, perturbed, printed, records, solver
+from certified.estimators import base, newton, scales
 from certified.objective import Objective
 from certified.reservoir import Draws, Reservoir
 from certified.retrain import Retrain
 from certified.schedule import Schedule
-from proofs_check.claims import errata
+from proofs_check.claims import errata, streams
 
 FAULTS = {}
 Constants = constants.Constants
@@ -45,7 +46,7 @@ def a_quarter_of_the_noise(patch):
     scale(patch, noise, "standard_normal", 0.25)
 
 
-@fault("noise/[!r]*", "noise/regularized", "gaussian-audit")
+@fault("noise/[!r]*", "noise/regularized", "noise/ridge", "gaussian-audit")
 def half_of_the_noise(patch):
     scale(patch, noise, "standard_normal", 0.5)
 
@@ -81,7 +82,7 @@ def sigma_for_a_tenth_of_the_sensitivity(patch):
     wrap(patch, Schedule, "target", lambda original, *args: (t := original(*args))._replace(sigma=t.sigma / 10))
 
 
-@fault("invariant", "printed-invariant", "guarantee", "planted-distance/[!r]*", "planted-distance/regularized")
+@fault("invariant", "printed-invariant", "guarantee", *(f"planted-distance/{name}" for name in streams.SOURCES))
 def a_skipped_descent(patch):
     patch.setattr(solver, "descend", lambda _, params, *__: params)
 
@@ -123,7 +124,7 @@ def a_log_of_deleted_ids_in_the_pickle(patch):
         self.log = list(ids)
         return original(self, ids)
 
-    wrap(patch, convex.ConvexUnlearner, "delete", delete)
+    wrap(patch, keeper.Keeper, "delete", delete)
     wrap(patch, convex.ConvexUnlearner, "__getstate__", lambda original, self: (*original(self), self.log))
 
 
@@ -239,6 +240,64 @@ def a_reservoir_that_changes_every_slot(patch):
 @fault("geometric-draw")
 def gaps_that_are_one_too_long(patch):
     wrap(patch, Draws, "failures", lambda original, *args: original(*args) + 1)
+
+
+@fault(
+    "estimator-distance",
+    "planted-distance/logistic-regression",
+    "planted-distance/ridge",
+    "audit/logistic-regression",
+    "audit/ridge",
+    "audit-of-many",
+)
+def a_solver_that_misses_the_request(patch):
+    patch.setattr(newton.Solver, "follow", lambda *_: None)
+
+
+@fault("estimator-distance/binary", "estimator-distance/multinomial")
+def a_newton_step_trusted_without_its_remainder(patch):
+    patch.setattr(newton.HessianModel, "distance", lambda *_: 0.0)
+
+
+@fault("estimator-window")
+def a_refit_that_keeps_the_rows_order(patch):
+    patch.setattr(records.Records, "sort", lambda _: None)
+
+
+@fault("estimator-window")
+def noise_scales_that_remember_a_deleted_record(patch):
+    wrap(
+        patch,
+        scales.Tally,
+        "_add_dense",
+        lambda original, self, rows, sign: original(self, rows, sign) if sign > 0 else None,
+    )
+
+
+@fault("estimator-budget")
+def a_distance_that_covers_one_release_only(patch):
+    wrap(
+        patch,
+        base.CertifiedEstimator,
+        "_make_plan",
+        lambda original, self: (plan := original(self))._replace(shift=plan.shift * math.sqrt(plan.window)),
+    )
+
+
+@fault("audit-of-many")
+def a_trace_that_only_averaging_reveals(patch):
+    """Each release is within what one release alone could hide, and the refits do not clear it."""
+
+    def delete(original, self, ids):
+        if len(ids):
+            self.trace = float(np.abs(self._state.records.take(ids)[0][:, :2]).sum() > 0)
+        release = original(self, ids)
+        shifted = dataclasses.replace(release, values=release.values + 0.4 * self.trace * release.certificate.sigma)
+        self._state = self._state._replace(release=shifted)
+        return shifted
+
+    patch.setattr(base.CertifiedEstimator, "trace", 0.0, raising=False)
+    wrap(patch, keeper.Keeper, "delete", delete)
 
 
 # The counterexamples must vanish once the paper's error is taken away.

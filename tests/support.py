@@ -24,6 +24,13 @@ UNLEARNERS = {
 }
 
 
+ESTIMATORS = {
+    "logistic": lambda _, **settings: certified.LogisticRegression(window=3, **settings),
+    "ridge": lambda _, **settings: certified.Ridge(window=3, **settings),
+}
+EVERY = UNLEARNERS | ESTIMATORS
+
+
 def data(n=30, d=3, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.8) / np.sqrt(d)

@@ -15,15 +15,15 @@ from sklearn.base import BaseEstimator
 from certified import noise, storage
 from certified.constants import MAX_PARAMETERS
 from certified.errors import CertificationError, NotFittedError, integer, real
-from certified.estimators.links import UNIT, Link
+from certified.estimators.links import Link
 from certified.estimators.newton import Solver, fits_hessian
-from certified.estimators.problem import Problem, length
+from certified.estimators.problem import Problem
 from certified.estimators.release import LinearRelease
-from certified.estimators.scales import Scales, Tally
+from certified.estimators.scales import Tally
 from certified.estimators.schema import Schema
 from certified.exclusive import Guard, exclusive
 from certified.gaussian import SAMPLER_ERROR, Mechanism
-from certified.inputs import Array, Ids, Matrix, features
+from certified.inputs import Array, Ids, Matrix, features, is_frame
 from certified.keeper import Keeper, Outcome
 from certified.records import Edit, Records
 from certified.release import SEEDED, Certificate
@@ -59,14 +59,23 @@ class Engine:
 
 
 class EstimatorCentre(NamedTuple):
-    """A release before its noise: |scales × (params − the optimum)| ≤ bound, over the columns that are not all zero."""
+    """A release before its noise, which is within `bound` of the optimum in the norm of `distance`."""
 
-    params: Array
+    model: LinearRelease
     bound: float
-    scales: Array
     weight: float  # C, or 1/alpha
-    schema: Schema
     data: Callable[[], tuple[Matrix, Array]]  # the encoded rows, with the intercept's column, and the targets
+
+    @property
+    def params(self) -> Array:
+        return self.model.params
+
+    def distance(self, other: Array) -> float:
+        """|S(params − other)|, over the columns that are not all zero."""
+        scales = np.where(np.isinf(self.model.scales), 0, self.model.scales)
+        return float(
+            np.linalg.norm((self.params - other) * self.model.shaped(np.broadcast_to(scales, self.model.values.shape)))
+        )
 
 
 class _NotFitted(NotFittedError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -134,7 +143,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
     def fit(self, X: Any, y: Any, ids: Ids | None = None) -> Self:
         """Learn from scratch. `X` is an array, a sparse matrix or a DataFrame; `ids` are row numbers if omitted."""
         started, plan = time.perf_counter(), self._make_plan()
-        X = X if hasattr(X, "iloc") and X.ndim == 2 and X.shape[1] else features(X)
+        X = X if is_frame(X) and X.shape[1] else features(X)
         schema, matrix, targets = _parse(Schema.empty(X, bool(self.fit_intercept), self._classification), X, y)
         keys = self._new_ids(ids, 0, len(targets))
         if not keys or len(keys) != len(targets):
@@ -214,47 +223,38 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
                 "epsilon and window. Lowering window raises the second limit"
             )
         sigma = plan.noise * spread / scales.row_length if scales.row_length else 0.0
-        distance, bound, before = sigma * plan.shift / 2, 0.0, 0
+        distance, bound, gradients, sizes = sigma * plan.shift / 2, 0.0, 0, scales.columns
         if sigma == 0:
-            engine.solver, centre = None, np.zeros(len(scales.columns) * link.outputs)
-            centre[len(centre) - schema.intercept :] = mean
-            params: Any = centre
+            engine.solver, centre = None, np.zeros((link.outputs, len(sizes)))
+            centre[:, len(sizes) - schema.intercept :] = mean
+            values = centre
         else:
             if edit is None or scales.active is not None:
-                start = None if edit is None else _carried(engine.solver, scales, records.columns)
-                problem = Problem(
-                    records, link, plan.weight, schema.intercept and not self._classification, scales, mean
-                )
-                engine.solver = Solver(problem, scales, start)
+                old = None if edit is None else engine.solver
+                free = schema.intercept and not self._classification
+                engine.solver = Solver(Problem(records, link, plan.weight, free, scales, mean), scales, old)
             else:
-                before = engine.solver.problem.gradients
                 engine.solver.follow(edit, scales)
-            centre, bound = _certified(engine.solver, scales, distance)
-            source = noise.entropy(plan.seed, "noise", purpose, state.request)
-            params = centre.reshape(link.outputs, -1) * scales.columns
-            params = noise.perturb(params, sigma, source) / scales.columns
-        present = scales.squares > 0
-        sizes = _spread_out(np.where(present, scales.columns, np.inf), scales, records.columns, np.inf)
-        params = np.where(present, params.reshape(link.outputs, -1), 0.0) if sigma else params.reshape(link.outputs, -1)
+            centre, bound, gradients = engine.solver.certified(scales, distance)
+            values = noise.perturb(centre * sizes, sigma, noise.entropy(plan.seed, "noise", purpose, state.request))
+            if not scales.squares[scales.squares.argmin()]:
+                sizes = np.where(scales.squares > 0, sizes, np.inf)
+            values = values / sizes + 0.0
         (epsilon, delta), covers = plan.promise, COVERS if plan.seed is None else SEEDED
-        certificate = Certificate(
+        promise = Certificate(
             epsilon, delta, sigma, distance, 2 * distance, state.request, len(records), None, covers, THEOREM
         )
-        release, observed = LinearRelease(_table(params, scales, records.columns), sizes, schema, certificate), None
+        release, observed = LinearRelease(values, sizes, scales.active, schema, promise), None
         if self.observer is not None:
-            table = _table(centre.reshape(link.outputs, -1), scales, records.columns)
-            observed = EstimatorCentre(table, bound, sizes, plan.weight, schema, lambda: records.take(records.ids))
-        gradients = engine.solver.problem.gradients - before if engine.solver else 0
+            exact = dataclasses.replace(release, values=centre)
+            observed = EstimatorCentre(exact, bound, plan.weight, lambda: records.take(records.ids))
         return Outcome(release, observed, engine, gradients, edit is None)
 
     def _snapshot(self, state: State) -> storage.Snapshot:
-        header, arrays = snapshot = state.snapshot()
-        header["schema"] = dataclasses.asdict(state.schema)
+        header, _ = snapshot = state.snapshot()
         header["settings"] = {
             name: np.asarray(value).tolist() for name, value in zip(self._settings, state.plan.given, strict=True)
         }
-        if state.release is not None:
-            arrays["scales"] = state.release.scales
         return snapshot
 
     @exclusive
@@ -266,7 +266,10 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
     def _load(cls, snapshot: storage.Snapshot) -> Self:
         model, schema = cls(**snapshot.header["settings"]), Schema.from_json(snapshot.header["schema"])
         state = State.restore(
-            snapshot, lambda params, promise: LinearRelease(params, snapshot.arrays["scales"], schema, promise)
+            snapshot,
+            lambda params, promise: LinearRelease(
+                params, snapshot.arrays["scales"], snapshot.arrays.get("active"), schema, promise
+            ),
         )
         model._state = state._replace(schema=schema, plan=model._make_plan())
         return model
@@ -316,9 +319,6 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
         """The name of each coefficient: a column's, or "column=category"."""
         return np.array(self._current().schema.feature_names, dtype=object)
 
-    def predict(self, X: Any) -> Any:
-        return self.release_.predict(X)
-
 
 def _parse(schema: Schema, X: Any, y: Any) -> tuple[Schema, Matrix, Array]:
     labels, table = schema.read_labels(y), schema.read(X)
@@ -327,34 +327,3 @@ def _parse(schema: Schema, X: Any, y: Any) -> tuple[Schema, Matrix, Array]:
     if matrix.shape[0] != len(targets):
         raise ValueError(f"X and y have different lengths: {matrix.shape[0]}, {len(targets)}")
     return schema, matrix, targets
-
-
-def _certified(solver: Solver, scales: Scales, distance: float) -> tuple[Array, float]:
-    """Parameters within `distance` of the optimum. A sixteenth of it is left for their own rounding."""
-    params, bound = solver.solve(scales, distance * (15 / 16))
-    own = UNIT * length((params.reshape(-1, len(scales.columns)) * scales.columns).ravel())
-    params, error = solver.problem.uncentre(params)
-    bound = 1.001 * (bound + solver.problem.stretch(scales) * own + error)
-    if not bound <= distance:
-        raise CertificationError("float64 cannot hold the coefficients as precisely as this noise needs; raise noise")
-    return params, bound
-
-
-def _carried(solver: Solver, scales: Scales, columns: int) -> Array:
-    """The solver's last point, on the columns that are active now."""
-    full, outputs = np.zeros((solver.problem.link.outputs, columns)), solver.problem.link.outputs
-    full[:, solver.problem.active] = solver.problem.uncentre(solver.point.params)[0].reshape(outputs, -1)
-    return full[:, scales.active].ravel()
-
-
-def _spread_out(values: Array, scales: Scales, columns: int, fill: float) -> Array:
-    if scales.active is None:
-        return values
-    full = np.full((*values.shape[:-1], columns), fill)
-    full[..., scales.active] = values
-    return full
-
-
-def _table(params: Array, scales: Scales, columns: int) -> Array:
-    full = _spread_out(params, scales, columns, 0.0)
-    return full[0] if len(full) == 1 else full.T

@@ -41,6 +41,13 @@ class HessianModel:
         """About H⁻¹ × vector."""
         return dsymv(1.0, self.inverse, vector)
 
+    def step(self, gradient: Array) -> Array:
+        """Newton's, refined where the problem has shown that it needs every digit."""
+        step = dsymv(-1.0, self.inverse, gradient)
+        for _ in range(2 * self.problem.wide):
+            step -= self.apply(dsymv(1.0, self.matrix, step, 1.0, gradient))
+        return step
+
     def update(self, edit: Edit, rows: Array, scores: Array, sign: int) -> None:
         """Follow an edit of these centred rows, whose `scores` are those at the solver's point."""
         problem, outputs = self.problem, self.problem.link.outputs
@@ -57,7 +64,7 @@ class HessianModel:
         scaled = (rows / (self.root if outputs == 1 else self.root.reshape(outputs, 1, -1))).ravel()
         mass = 2 * problem.weight * ddot(scaled, scaled)
         self.mass += mass
-        self.slop += UNIT * ((len(rows) + 4 * outputs + 800) * mass + len(rows) * outputs * self.mass)
+        self.slop += UNIT * ((len(rows) + problem.link.weight_error) * mass + len(rows) * outputs * self.mass)
         if len(rows) * outputs > problem.size // 8 + 1:  # then inverting again is the cheaper way
             for start in range(0, len(rows), 2048):
                 self.matrix += sign * problem.gram(rows[start : start + 2048], scores[start : start + 2048])[0]
@@ -92,18 +99,17 @@ class HessianModel:
     def _residual(self, computed: Array, size: float) -> float:
         """A bound on |T⁻¹(H step + vector)|, from its value with `matrix` for H and from `size` = |T step|."""
         rounding = (self.problem.size + 2) * UNIT
-        return (1 + 2 * rounding) * length(computed / self.root) + (self.slop + 3 * rounding * self.mass) * size
+        return (1 + 2 * rounding) * length(computed / self.root) + (self.slop + 1.01 * rounding * self.mass) * size
 
     def distance(self, point: Point, step: Array, scales: Scales) -> float:
         """A bound on |S(θ + step − θ*)|."""
         return self._bound(point, step, scales, self.jacobi, self.reach, point.drift)
 
     def prospects(self, point: Point, step: Array, scales: Scales) -> tuple[float, float]:
-        """Roughly what `distance` would be if the model were new, and the part of that which is rounding."""
+        """Roughly what `distance` would be with a new model, which soon drifts too, and its part that is rounding."""
         jacobi, reach = self.fresh
-        return self._bound(point, step, scales, jacobi, reach, 0.0), self._bound(
-            point, None, scales, jacobi, reach, 0.0
-        )
+        sooner = self._bound(point, step, scales, jacobi, reach, point.drift / 2)
+        return sooner, self._bound(point, None, scales, jacobi, reach, 0.0)
 
     def _bound(
         self, point: Point, step: Array | None, scales: Scales, jacobi: float, reach: float, drift: float

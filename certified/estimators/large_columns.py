@@ -44,7 +44,7 @@ def distance(problem: Problem, point: Point, scales: Scales) -> tuple[float, flo
         return math.inf, math.inf
     reach = max(reach, 2 * float(scale[~mask].max(initial=0)) ** 2)
     turn = link.bend * length(point.norms[: problem.columns] / scales.columns)
-    drift = min(4 * link.bend * point.blur, 100)
+    drift = min(4 * link.bend * problem.blur(point.params, scales), 100)
 
     def bound(gradient: Array) -> float:
         slope = math.sqrt(jacobi * np.square(gradient[mask] / root).sum() + 2 * np.square(gradient[~mask]).sum())

@@ -12,6 +12,7 @@ UNIT = 2.0**-52  # twice float64's unit roundoff, which pays for the second-orde
 
 class Link(ABC):
     outputs = 1
+    weight_error = 12  # in UNITs: the relative rounding of a record's part of the Hessian
     curvature: float  # c: the most that a record's Hessian in its scores can be
     # If a record's scores move by a vector of length t, that Hessian changes by a factor within exp(±bend × t).
     bend: float
@@ -28,9 +29,9 @@ class Link(ABC):
     def weights(self, scores: Array) -> Array:
         """The second derivatives; for softmax, the probabilities."""
 
-    def residual_error(self, length: float, count: int) -> float:
+    def residual_error(self, length: float, count: int, unit: float = UNIT) -> float:
         """The length of the rounding error in `count` records' residuals, whose own length is `length`."""
-        return 4 * UNIT * length + 1e-300 * count
+        return 4 * unit * length + 1e-300 * count
 
     def drift(self, change: Array) -> float:
         """τ for these changes to the records' scores."""
@@ -71,7 +72,8 @@ class Softmax(Link):
     curvature, bend = 0.5, math.sqrt(2)
 
     def __init__(self, classes: int) -> None:
-        self.outputs = classes
+        # The argument of exp is rounded, and may be as large as 745.
+        self.outputs, self.weight_error = classes, 4 * classes + 800
 
     def total(self, scores: Array, targets: Array) -> float:
         scores = np.asfortranarray(scores)
@@ -91,8 +93,8 @@ class Softmax(Link):
         found /= found.sum(axis=1, keepdims=True)
         return found
 
-    def residual_error(self, length: float, count: int) -> float:
-        return (2 * self.outputs + 4) * UNIT * math.sqrt(count)
+    def residual_error(self, length: float, count: int, unit: float = UNIT) -> float:
+        return (2 * self.outputs + 4) * unit * math.sqrt(count)
 
     def drift(self, change: Array) -> float:
         return float(np.ptp(np.asfortranarray(change), axis=1).max(initial=0))

@@ -16,6 +16,7 @@ from certified.errors import CertificationError
 from certified.estimators import large_columns
 from certified.estimators.bounds import Singular
 from certified.estimators.curvature import HessianModel
+from certified.estimators.links import UNIT
 from certified.estimators.problem import Point, Problem, length
 from certified.estimators.scales import Scales
 from certified.estimators.subspace import SUBSPACE, Subspace
@@ -25,6 +26,7 @@ from certified.records import Edit
 MAX_PASSES = 10_000
 PATIENCE = 500  # passes without progress
 MEMORY = 20
+CLOSE = 1e-6  # a step that promises less than this share of F is in the quadratic region
 STALE = 0.25  # a drift at which a Hessian model costs every request extra passes
 
 
@@ -37,7 +39,7 @@ def fits_hessian(size: int, columns: int, outputs: int) -> bool:
 class Solver:
     """The secret state: a point with its gradient, and what is known of the Hessian."""
 
-    def __init__(self, problem: Problem, scales: Scales, start: Array | None = None) -> None:
+    def __init__(self, problem: Problem, scales: Scales, old: "Solver | None" = None) -> None:
         self.problem = problem
         self.model: HessianModel | None = None
         self.guess: HessianModel | Subspace | None = None  # the preconditioner
@@ -52,7 +54,7 @@ class Solver:
         one_pass = problem.entries() * entry + 15 * size * link.outputs + 60_000
         self.price = (size * width * (width / 50 + 3) + width**3 / 10 + 250_000) / one_pass if width else math.inf
         self.wasted = math.inf if self.whole and not link.bend else 0.0
-        self.point = self._evaluate(np.zeros(problem.size) if start is None else start, scales)
+        self.point = self._evaluate(np.zeros(problem.size) if old is None else self._inherit(old), scales)
 
     def follow(self, edit: Edit, scales: Scales) -> None:
         """Take in an edit, which is already applied to the records."""
@@ -73,30 +75,57 @@ class Solver:
             except Singular:
                 self.model, self.guess, self.wasted = None, None, math.inf
 
-    def solve(self, scales: Scales, tolerance: float) -> tuple[Array, float]:
+    def _inherit(self, old: "Solver") -> Array:
+        """The old solver's point, on the columns that are active now."""
+        full = np.zeros((self.problem.link.outputs, self.problem.records.columns))
+        full[:, old.problem.active] = old.point.params.reshape(len(full), -1)
+        return full[:, self.problem.active].ravel() + (old.problem.mean - self.problem.mean) * (
+            1 - self.problem.penalty
+        )
+
+    def certified(self, scales: Scales, distance: float) -> tuple[Array, float, int]:
+        """Parameters with a row for each output, their bound of at most `distance`, and the gradients that it took."""
+        problem = self.problem
+        try:
+            params, bound = self._solve(scales, distance * 15 / 16)  # the rest is for their own rounding
+        finally:
+            problem.close()
+        own = UNIT * problem.stretch(scales) * length((params.reshape(-1, problem.columns) * scales.columns).ravel())
+        params, error = problem.uncentre(params)
+        bound = 1.001 * (bound + own + error)
+        if not bound <= distance:
+            raise CertificationError(
+                "float64 cannot hold the coefficients as precisely as this noise needs; raise noise"
+            )
+        gradients, problem.gradients = problem.gradients, 0
+        return params.reshape(-1, problem.columns), bound, gradients
+
+    def _solve(self, scales: Scales, tolerance: float) -> tuple[Array, float]:
         """θ, and a bound of at most `tolerance` on |S(θ − θ*)|."""
         pairs, least, waited, new, made = _Pairs(), math.inf, 0, False, False
-        self.next_look = tolerance
+        self.next_look, diagonal = tolerance, None
         for passes in range(MAX_PASSES):
             point, step, local, if_new, floor = self.point, None, math.inf, math.inf, math.inf
             if self.model is not None:
-                step = -self.model.apply(point.gradient)
+                step = self.model.step(point.gradient)
                 if (local := self.model.distance(point, step, scales)) <= tolerance:
                     return point.params + step, local
                 if_new, floor = self.model.prospects(point, step, scales)
-            plain, plain_floor = self._plain_distance(scales, tolerance)
+            slope = length((point.gradient.reshape(-1, len(scales.columns)) / scales.columns).ravel())
+            plain, plain_floor = self._plain_distance(slope, scales, tolerance)
             if plain <= tolerance:
                 return point.params, plain
-            slope = _scaled_length(point.gradient, scales)
             least, waited = (slope, 0) if slope < 0.9 * least else (least, waited + 1)
             if floor < math.inf:
-                stalled = point.norms is not None and local < 2 * floor and plain_floor > tolerance / 2
+                stalled = (
+                    point.norms is not None and local < 2 * floor and not plain_floor < tolerance / 2 < plain < math.inf
+                )
             else:
                 stalled = plain < 2 * plain_floor
             # Once the gradient is far below the tolerance, only a Hessian taken here can tell.
             stale = not made if self.model is None else point.drift > STALE
             if self.whole and (
-                (stalled and not made) or (stale and slope < tolerance / (1 if self.model is None else 1000))
+                (stalled and (stale or not made)) or (stale and slope < tolerance / (1000 if self.model else 1))
             ):
                 self.wasted = math.inf
             elif stalled or waited > (100 if self.model else PATIENCE):
@@ -114,7 +143,8 @@ class Solver:
                 made = True
                 continue
             if step is None or pairs:
-                step = pairs.direction(point.gradient, self._precondition(scales), rescale=self.guess is None)
+                diagonal = diagonal or self._diagonal(scales)
+                step = pairs.direction(point.gradient, self.guess.apply if self.guess else diagonal, not self.guess)
                 step *= self._safe_size(step, scales) if self.guess is None and not pairs else 1.0
             self.point = self._search(step, scales)
             pairs.learn(self.point.params - point.params, self.point.gradient - point.gradient)
@@ -124,19 +154,15 @@ class Solver:
             "or raise noise"
         )
 
-    def _plain_distance(self, scales: Scales, tolerance: float) -> tuple[float, float]:
-        """The bound without a Hessian model, and its rounding part."""
+    def _plain_distance(self, slope: float, scales: Scales, tolerance: float) -> tuple[float, float]:
+        """The bound without a Hessian model, and its rounding part. It is not worth a look at a steep `slope`."""
+        if slope > tolerance or self.point.norms is None:
+            return math.inf, 0.0
         found = self.problem.distance(self.point, scales)
-        if (
-            self.whole
-            or found[0] <= tolerance
-            or self.point.norms is None
-            or scales.columns.max() < large_columns.LARGE
-        ):
+        if self.whole or found[0] <= tolerance or scales.columns.max() < large_columns.LARGE:
             return found
-        slope = _scaled_length(self.point.gradient, scales)
         if slope > self.next_look:  # the closer look costs a pass or two
-            return found[0], 0.0
+            return math.inf, 0.0
         found = min(found, large_columns.distance(self.problem, self.point, scales))
         self.next_look = slope * max(0.7 * tolerance / found[0], 1e-3)
         return found
@@ -149,16 +175,14 @@ class Solver:
         with contextlib.suppress(Singular):
             if self.whole:
                 self.model = self.guess = HessianModel(self.problem, self.point.params, scales)
-                self.point.drift = 4 * self.point.blur
+                self.point.drift = 4 * max(self.point.blur, self.problem.blur(self.point.params, scales))
             else:
                 self.guess = Subspace(self.problem, self.point.params)
 
-    def _precondition(self, scales: Scales) -> Callable[[Array], Array]:
-        if self.guess is not None:
-            return self.guess.apply
-        # A hundredth of the Hessian's diagonal: all of it would scatter the eigenvalues that the penalty holds at 1.
+    def _diagonal(self, scales: Scales) -> Callable[[Array], Array]:
+        # A tenth of the Hessian's diagonal: all of it would scatter the eigenvalues that the penalty holds at 1.
         link = self.problem.link
-        diagonal = scales.columns**2 + 0.01 * self.problem.weight * link.curvature * scales.squares
+        diagonal = scales.columns**2 + 0.1 * self.problem.weight * link.curvature * scales.squares
         return np.reciprocal(np.tile(diagonal, link.outputs)).__mul__
 
     def _safe_size(self, direction: Array, scales: Scales) -> float:
@@ -174,7 +198,7 @@ class Solver:
         start, size = self.point, 1.0
         slope = ddot(start.gradient, direction)
         for _ in range(40):
-            valued = start.value is not None and -size * slope > 1e-9 * start.value
+            valued = start.value is not None and -size * slope > CLOSE * start.value
             found = self._evaluate(start.params + size * direction, scales, valued)
             rise = ddot(found.gradient, direction)
             if rise <= -0.1 * slope and not valued:
@@ -190,13 +214,9 @@ class Solver:
                 break
             else:
                 size *= max(slope / (slope - rise), 0.1)
-        if found.value is None and start.value is not None and -slope <= 1e-9 * start.value:
+        if found.value is None and start.value is not None and -slope <= CLOSE * start.value:
             found.value = start.value  # unchanged, to the precision that matters here
         return found
-
-
-def _scaled_length(gradient: Array, scales: Scales) -> float:
-    return length((gradient.reshape(-1, len(scales.columns)) / scales.columns).ravel())
 
 
 class _Pairs(deque[tuple[Array, Array, float]]):

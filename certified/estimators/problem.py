@@ -5,17 +5,18 @@ thread pool, and the two would take each other's cores.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.blas import ddot, dgemm, dgemv, dsyrk
 
 from certified.estimators.links import UNIT, Link
 from certified.estimators.scales import Scales
 from certified.inputs import Array, Matrix
-from certified.records import Records
+from certified.records import Block, Records
 
 CHUNK = 2048  # rows summed at once into a Hessian
 WIDE_UNIT = float(np.finfo(np.longdouble).eps)
@@ -58,12 +59,25 @@ class Problem:
         self.active, self.columns = scales.active, len(scales.columns)
         self.size = self.columns * link.outputs
         self.gradients = 0
-        self.wide = False  # sum gradients in extended precision
+        self.wide = False  # take passes in extended precision, where the platform has it
         self.penalty = np.ones(self.size)
         self.penalty[-1] = not free
         self.stiffness: Any = None
         self.offset: Any = None
         self.mean = mean if free else 0.0
+        self._norms: tuple[Any, Any] = None, None
+        self._compact: list[Block] | None = None
+        if self.active is not None:
+            # The rows on their active columns alone. They share the stored values, and last for one request.
+            place = np.empty(records.columns, np.int32)
+            place[self.active] = np.arange(self.columns)
+            self._compact = [
+                Block.of(
+                    sparse.csr_array((rows.data, place[rows.indices], rows.indptr), (len(targets), self.columns)),
+                    targets,
+                )
+                for rows, targets, _ in records.blocks()
+            ]
         self.dense = isinstance(next(iter(records.blocks())).rows, np.ndarray)
         if free and self.dense:
             self.offset = sum(np.einsum("ij->j", rows) for rows, _, _ in records.blocks()) / len(records)
@@ -79,14 +93,16 @@ class Problem:
     def entries(self) -> int:
         return len(self.records) * self.columns if self.dense else sum(rows.nnz for rows, _, _ in self.records.blocks())
 
+    def blocks(self) -> Collection[Block]:
+        return self._compact or self.records.blocks()
+
+    def close(self) -> None:
+        """Drop the compact rows, which would otherwise show which columns a record had after its deletion."""
+        self._compact = None
+
     def _table(self, params: Array) -> Array:
-        """θ with a row for each stored column."""
-        table = params if self.link.outputs == 1 else params.reshape(self.link.outputs, -1).T
-        if self.active is None:
-            return table
-        full = np.zeros((self.records.columns, *table.shape[1:]))
-        full[self.active] = table
-        return full
+        """θ with a row for each column."""
+        return params if self.link.outputs == 1 else params.reshape(self.link.outputs, -1).T
 
     @staticmethod
     def times(rows: Matrix, table: Array) -> Array:
@@ -94,63 +110,71 @@ class Problem:
             return rows @ table
         return dgemv(1.0, rows.T, table, trans=1) if table.ndim == 1 else dgemm(1.0, rows.T, table, trans_a=1)
 
-    def _pull(self, rows: Matrix, transposed: Matrix, residuals: Array) -> Any:
+    @staticmethod
+    def _pull(transposed: Matrix, residuals: Array) -> Any:
         """Xᵀr."""
-        if self.wide:
-            return transposed.astype(np.longdouble) @ residuals.astype(np.longdouble)
-        if not isinstance(rows, np.ndarray):
+        if not isinstance(transposed, np.ndarray):
             return transposed @ residuals
         return dgemv(1.0, transposed, residuals) if residuals.ndim == 1 else dgemm(1.0, transposed, residuals)
 
     def evaluate(self, params: Array, scales: Scales, reference: Array | None, valued: bool) -> Point:
         """One pass. `reference` has the scores, by position, at which a Hessian model was made."""
-        link, table, blocks = self.link, self._table(params), self.records.blocks()
+        link, table, blocks = self.link, self._table(params), self.blocks()
         total: Any = 0.0
         squares: Any = scales.squares if self.offset is None else 0.0
         residual_square = target_square = drift = value = 0.0
         start = 0
         for rows, targets, transposed in blocks:
+            if self.wide:
+                rows, targets = rows.astype(np.longdouble), targets.astype(np.longdouble)
             if self.offset is not None:
-                rows = self.centred(rows)
-                transposed, squares = rows.T, squares + np.einsum("ij,ij->j", rows, rows)
+                rows = rows - self.offset
+                transposed, squares = rows.T, squares + np.einsum("ij,ij->j", rows, rows).astype(float)
             if self.mean:
                 targets = targets - self.mean
                 target_square += ddot(targets, targets)
-            scores = (rows.astype(np.longdouble) @ table).astype(float) if self.wide else self.times(rows, table)
+            scores = rows @ table if self.wide else self.times(rows, table)
             residuals = link.residuals(scores, targets)
             value += link.total(scores, targets) if valued else 0.0
-            total = total + self._pull(rows, transposed, residuals)
+            total = total + (rows.T @ residuals if self.wide else self._pull(transposed, residuals))
             residual_square += ddot(flat := residuals.ravel("K"), flat)
             if reference is not None:
                 drift = max(drift, link.drift(scores - reference[start : start + len(targets)]))
             start += len(targets)
         self.gradients += start
-        total = (total if self.active is None else total[self.active]).T.ravel()
+        total = total.T.ravel()
         gradient, sizes = self.weight * total.astype(float, copy=False) + self.penalty * params, np.abs(params)
-        norms = np.sqrt(squares) if link.outputs == 1 else np.tile(np.sqrt(squares), link.outputs)
+        if squares is not self._norms[0]:
+            self._norms = squares, np.tile(np.sqrt(squares), link.outputs)
+        norms = self._norms[1]
         pull = math.sqrt(residual_square)
         unit, value = WIDE_UNIT if self.wide else UNIT, self.weight * value + ddot(self.penalty * params, params) / 2
-        chain = (min(start, self.records.height) + len(blocks)) * unit + 2 * UNIT
-        error = self.weight * (chain * pull + link.residual_error(pull, start)) * norms + UNIT * sizes
+        chain = (min(start, self.records.height) + len(blocks) + 2) * unit
+        error = self.weight * (chain * pull + link.residual_error(pull, start, unit)) * norms
+        error += 2 * UNIT * (sizes + np.abs(gradient))
         if self.stiffness is not None:
             shared, most = (self.stiffness * each.reshape(link.outputs, -1).sum(axis=0) for each in (params, sizes))
             gradient += np.tile(shared, link.outputs)
             value += ddot(np.tile(shared, link.outputs), params) / 2
             error += (link.outputs + 2) * UNIT * np.tile(most, link.outputs)
-        blur = (self.columns * unit + 2 * UNIT) * ddot(sizes, norms) + UNIT * math.sqrt(target_square)
+        blur = unit * ((self.columns + 2) * ddot(sizes, norms) + math.sqrt(target_square))
         return Point(params, gradient, error, blur, drift + 2 * blur, norms, value if valued else None)
+
+    def blur(self, params: Array, scales: Scales) -> float:
+        """The length of float64's rounding error over all the records' scores, for rows that are not centred."""
+        return (self.columns + 2) * UNIT * ddot(np.abs(params), np.tile(np.sqrt(scales.squares), self.link.outputs))
 
     def distance(self, point: Point, scales: Scales) -> tuple[float, float]:
         """A bound on |S(θ − θ*)| from the penalty's curvature alone, and the part of it that is rounding."""
-        if point.norms is None:
-            return math.inf, 0.0
+        norms = point.norms
+        assert norms is not None
         largest, slack = float(scales.columns.max()), math.sqrt(self.weight * self.link.curvature) * point.blur / 2
 
         def bound(gradient: Array) -> float:
             if not self.free:
                 return largest * (length(gradient) + slack)
             size, last = len(self.records), abs(gradient[-1])
-            means = length(point.norms) / math.sqrt(size)  # type: ignore[arg-type]
+            means = length(norms) / math.sqrt(size)
             moved = length(gradient) + means * last + slack
             return (largest + means) * moved + last / (self.weight * size) + point.blur / math.sqrt(size)
 
@@ -161,9 +185,9 @@ class Problem:
     def pieces(self, params: Array, chosen: Any = None) -> Iterator[tuple[Array, Array]]:
         """Dense rows, or their `chosen` columns, and their scores, a chunk at a time."""
         table, height = self._table(params), min(CHUNK, max(2**21 // self.size, 256)) if chosen is None else CHUNK
-        places = None if chosen is None else np.flatnonzero(chosen) if self.active is None else self.active[chosen]
+        places = None if chosen is None else np.flatnonzero(chosen)
         self.gradients += len(self.records)
-        for block, targets, _ in self.records.blocks():
+        for block, targets, _ in self.blocks():
             for start in range(0, len(targets), height):
                 rows = self.centred(block[start : start + height])
                 some = rows if places is None else rows[:, places]
@@ -189,9 +213,8 @@ class Problem:
         if self.stiffness is not None:
             upper += np.triu(np.kron(np.ones((outputs, outputs)), np.diag(self.stiffness[kept])))
             mass += np.tile(self.stiffness[kept], outputs)
-        # The 800 is for exp, whose argument is rounded and may be as large as 745.
         return Hessian(
-            upper, mass, (chain + 2 * outputs + 800) * UNIT, np.concatenate(scores) if scores else None, longest
+            upper, mass, (chain + self.link.weight_error) * UNIT, np.concatenate(scores) if scores else None, longest
         )
 
     def gram(self, rows: Array, scores: Array) -> tuple[Array, Array]:
@@ -227,9 +250,7 @@ class Problem:
         targets = targets - self.mean if self.mean else targets
         scores = self.times(rows, table)
         residuals = link.residuals(scores, targets)
-        point.gradient = point.gradient + (sign * self.weight) * self._pull(rows, rows.T, residuals).T.ravel().astype(
-            float, copy=False
-        )
+        point.gradient = point.gradient + (sign * self.weight) * self._pull(rows.T, residuals).T.ravel()
         # A deleted record's terms cancel only up to the rounding of its scores, then and now.
         blur = (self.columns + 2) * UNIT * length(self.times(sizes, np.abs(table)).ravel("K"))
         blur += UNIT * length(targets) if self.mean else 0.0

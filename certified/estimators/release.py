@@ -1,6 +1,7 @@
 """What an estimator publishes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,27 +14,41 @@ from certified.release import Certificate, frozen
 
 @dataclass(frozen=True, eq=False)
 class LinearRelease:
-    """An immutable linear model that holds no record and no secret, and takes the inputs that `fit` took.
+    """An immutable linear model that holds no record and no secret, and takes the inputs that `fit` took."""
 
-    `params` has a row for each encoded feature and then the intercept's, and a column for each class if there are
-    more than two. The noise on row j has the standard deviation certificate.sigma / scales[j].
-    """
-
-    params: Array
-    scales: Array  # infinite for an all-zero column, whose coefficient is exactly 0
+    values: Array  # a row for each output, and a column for each of `active`
+    scales: Array  # the noise on a column is certificate.sigma/scale; infinite for an all-zero column, which gets 0
+    active: Any  # the encoded columns that are not all zero, for wide sparse data; None stands for all
     schema: Schema
     certificate: Certificate
 
     def __post_init__(self) -> None:
-        self.__dict__.update(params=frozen(self.params), scales=frozen(self.scales))
+        active = None if self.active is None else frozen(self.active)
+        self.__dict__.update(values=frozen(self.values), scales=frozen(self.scales), active=active)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LinearRelease, (self.params, self.scales, self.schema, self.certificate)
+        return LinearRelease, (self.values, self.scales, self.active, self.schema, self.certificate)
+
+    def arrays(self) -> dict[str, Array]:
+        """What a saved file needs."""
+        return {"params": self.values, "scales": self.scales} | ({} if self.active is None else {"active": self.active})
+
+    def shaped(self, values: Array) -> Array:
+        """Something in the shape of `values`, in the shape of `params`."""
+        if self.active is not None:
+            values, given = np.zeros((len(values), self.schema.columns + self.schema.intercept)), values
+            values[:, self.active] = given
+        return values[0] if len(values) == 1 else values.T
+
+    @cached_property
+    def params(self) -> Array:
+        """A row for each encoded feature and then the intercept's; a column for each class, if there are over two."""
+        return frozen(self.shaped(self.values))
 
     @property
     def noise_scale(self) -> Array:
         """The noise's standard deviation on each of `params`."""
-        return np.broadcast_to((self.certificate.sigma / self.scales), self.params.T.shape).T
+        return self.shaped(np.broadcast_to(self.certificate.sigma / self.scales, self.values.shape))
 
     @property
     def classes(self) -> Any:

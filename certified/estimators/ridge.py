@@ -26,7 +26,7 @@ class Ridge(RegressorMixin, CertifiedEstimator):  # type: ignore[misc]
         fit_intercept: bool = True,
         epsilon: float = 1.0,
         delta: float = 1e-6,
-        noise: float = 0.01,
+        noise: float = 0.003,
         window: int = 1024,
         random_state: int | None = None,
     ) -> None:

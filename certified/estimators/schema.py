@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from certified.inputs import Array, Matrix, features, floats, with_intercept
+from certified.inputs import Array, Matrix, aligned, column_names, features, floats, is_frame, with_intercept
 from certified.rows import block_height
 
 LARGEST = 1e30
@@ -34,11 +34,9 @@ class Schema:
     def empty(cls, X: Any, intercept: bool, classification: bool) -> "Schema":
         """With the kinds of `X`'s columns, and no category or class yet."""
         classes = () if classification else None
-        if not _is_frame(X):
+        if not is_frame(X):
             return cls(X.shape[1], intercept, sparse.issparse(X), classes=classes)
-        names = tuple(X.columns) if all(isinstance(name, str) for name in X.columns) else None
-        if len(set(names or ())) < len(names or ()):
-            raise ValueError("X has two columns of the same name")
+        names = column_names(X)
         text = [getattr(dtype, "kind", "O") in "OSUT" for dtype in X.dtypes]
         return cls(
             X.shape[1],
@@ -81,19 +79,12 @@ class Schema:
 
     def read(self, X: Any) -> Any:
         """`X` as a checked matrix, or as a list of its columns if some are text."""
-        if _is_frame(X) and self.names is not None and tuple(X.columns) != self.names:
-            if len(X.columns) != self.width or set(X.columns) != set(self.names):
-                raise ValueError(f"X must have the columns that the model was fitted with: {list(self.names)}")
-            X = X[list(self.names)]
+        X = aligned(X, self.names)
         if self.categories is None:
-            if _is_frame(X):
-                if any(getattr(dtype, "kind", "O") in "mMc" for dtype in X.dtypes):
-                    raise ValueError("X has a column of dates, durations or complex numbers; turn it into real numbers")
-                X = X.to_numpy(na_value=np.nan) if X.size else np.empty(X.shape)
             matrix = features(X, self.width)
             _require_moderate("X", matrix if isinstance(matrix, np.ndarray) else matrix.data)
             return matrix
-        if not _is_frame(X) or X.shape[1] != self.width:
+        if not is_frame(X) or X.shape[1] != self.width:
             raise ValueError(f"X must be a DataFrame with {self.width} columns, since some are text")
         return [
             _read_column(name, column, known is not None)
@@ -153,7 +144,7 @@ class Schema:
                 None if known is None else tuple(each for each in known if present[self.places[number, each]])
                 for number, known in enumerate(categories)
             )
-        if classes is not None and 0 in counts.values():
+        if classes is not None and not all(map(counts.__getitem__, range(len(classes)))):
             classes = tuple(label for position, label in enumerate(classes) if counts[position])
         return self._with(categories, classes)
 
@@ -216,10 +207,6 @@ class Schema:
             return tuple(map(tuples, value)) if isinstance(value, list | tuple) else value
 
         return cls(**{name: tuples(value) for name, value in saved.items()})
-
-
-def _is_frame(X: Any) -> bool:
-    return hasattr(X, "iloc") and hasattr(X, "columns")
 
 
 def _sorted(categories: set[str | None]) -> Categories:

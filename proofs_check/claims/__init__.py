@@ -1,6 +1,16 @@
 """The catalogue. To add claims, put a `CLAIMS` list in a new module here and name the module below."""
 
-from proofs_check.claims import declared, errata, interface, numerics, optimisation, reservoir, streams, worst_case
+from proofs_check.claims import (
+    declared,
+    errata,
+    estimators,
+    interface,
+    numerics,
+    optimisation,
+    reservoir,
+    streams,
+    worst_case,
+)
 
-_MODULES = declared, optimisation, worst_case, numerics, streams, reservoir, interface, errata
+_MODULES = declared, optimisation, worst_case, numerics, streams, reservoir, interface, estimators, errata
 CATALOGUE = tuple(each for module in _MODULES for each in module.CLAIMS)

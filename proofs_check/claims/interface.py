@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from certified import PartitionedDescent, PerturbedDescent, Retrain, losses, solver
+from certified import PartitionedDescent, PerturbedDescent, Retrain, losses
 from proofs_check.auditing import Game, Make, audit, planted_games
 from proofs_check.claims.numerics import true_delta
 from proofs_check.evidence import AUDIT, EXAMPLE, FALSE_ALARM, STATISTICS, Claim, Comparison, Inconclusive
+from proofs_check.reference import true_distance
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Subject:
 
 
 def _must(holds: bool, what: str) -> Comparison:
-    return Comparison(not holds, 0, case=what if holds else f"it is not so that {what}")
+    return Comparison(0 if holds else math.inf, 0, case=what)
 
 
 def _refuses(request: Callable[[], object]) -> bool:
@@ -76,9 +77,9 @@ def requests(subject: Subject) -> Iterator[Comparison]:
     release = model.delete([last, last + 1])
     yield _must(np.array_equal(model.release_.params, release.params), "reading a release again gives the same numbers")
     yield _must(_refuses(lambda: model.delete([last])), "a deleted id is unknown")
-    other = game.fitted(subject.make, np.zeros_like(game.row))
+    other = game.blank().fitted(subject.make)
     other.delete([0])
-    other.add(0 * game.row[None], label[:1], ids=[last + 1])
+    other.add(0 * game.row[None], np.array(game.y[:1]), ids=[last + 1])
     other.delete([last, last + 1])
     for name, reference in (("retrained()", model.retrained()), ("a model that deleted other records", other)):
         yield _must(reference.release_.certificate == release.certificate, f"{name} has the same certificate")
@@ -87,7 +88,8 @@ def requests(subject: Subject) -> Iterator[Comparison]:
 def erasure(subject: Subject) -> Iterator[Comparison]:
     game, key = subject.games[-1], "the-record-to-forget"
     row = np.abs(game.X).max() * np.linspace(0.1234567, 0.7654321, len(game.row)) / math.sqrt(len(game.row))
-    traces = [key.encode(), key.encode("utf-32-le"), *(value.tobytes() for value in row)]
+    traces = [key.encode(), key.encode("utf-32-le"), *(repr(value)[:9].encode() for value in row[1:].tolist())]
+    traces += [row.astype("f4").tobytes(), *(value.tobytes()[::order] for value in row for order in (1, -1))]
     for place in (0, len(game.y) // 2, len(game.y)):
         ids = [key if number == place else f"record {number}" for number in range(len(game.y) + 1)]
         model = subject.make().fit(np.insert(game.X, place, row, axis=0), np.insert(game.y, place, game.y[0]), ids=ids)
@@ -123,13 +125,17 @@ def noise(subject: Subject, seed: int, scale: float) -> Iterator[Comparison]:
         releases = [model.delete(ids) for ids in ([0], [], [], [])]
         between.append(_standardised(releases[0], game.fitted(make).delete([0])) / math.sqrt(2))
         along += map(_standardised, releases[1:], releases)
-    for what, found in (("two models' releases", np.ravel(between)), ("successive releases", np.ravel(along))):
-        most = math.sqrt(found @ found / stats.chi2.ppf(FALSE_ALARM / 2, found.size))
-        yield Comparison(1, most, case=f"the stated σ, against the most noise that the differences of {what} allow")
+    for what, samples in (("two models' releases", between), ("successive releases", along)):
+        found = np.array(samples)
+        # All the parameters together, which is the sharper test, and then each alone.
+        for some in (found.ravel(), *found.T[:50]):
+            most = math.sqrt(some @ some / stats.chi2.ppf(FALSE_ALARM / 102, some.size))
+            yield Comparison(1, most, case=f"the stated σ, against the most noise that the differences of {what} allow")
 
 
 def _standardised(release: Any, other: Any) -> Any:
-    return np.ravel((release.params - other.params) / getattr(release, "noise_scale", release.certificate.sigma))
+    scale = np.broadcast_to(getattr(release, "noise_scale", release.certificate.sigma), np.shape(release.params))
+    return (release.params - other.params)[scale > 0] / scale[scale > 0]
 
 
 def distances(subject: Subject) -> Iterator[Comparison]:
@@ -138,16 +144,21 @@ def distances(subject: Subject) -> Iterator[Comparison]:
         for ids in ([len(game.y)], [0, 1, 2]):
             centres: list[Any] = []
             model.observer = centres.append
-            promise, ((params, _, objectives),) = model.delete(ids).certificate, centres
-            optima, errors = zip(*map(solver.minimise, objectives()), strict=True)
-            distance = float(np.linalg.norm(params - np.mean(optima, axis=0)))
-            yield Comparison(distance, promise.distance + max(errors), case=f"{game.name}, request {promise.request}")
+            promise = model.delete(ids).certificate
+            distance, precision = true_distance(centres[-1])
+            # A bound at the rounding floor cannot be measured more finely than it is stated.
+            case = f"{game.name}, request {promise.request}"
+            yield Comparison(distance, promise.distance + min(precision, promise.distance), case=case)
 
 
 def audited(subject: Subject, seed: int, scale: float, gaussian: bool = False) -> Iterator[Comparison]:
-    promise, trials = subject.promise(), max(math.ceil(subject.trials * scale), 20)
+    promise = subject.promise()
+    # Counting can show an ε of about log(trials/18), and should be able to show twice the e^ε claimed.
+    trials = max(math.ceil(subject.trials * scale), math.ceil(45 * math.exp(min(promise.epsilon, 1.2))))
     settings: dict[str, Any] = {"releases": subject.releases, "delta": promise.delta, "confidence": 1 - FALSE_ALARM}
     found = audit(subject.source(seed), games=subject.games, trials=trials, **settings)
+    # Where counting could not fail, the certificate's own statement that the noise is Gaussian is relied on.
+    gaussian = gaussian or found.ceiling <= promise.epsilon
     yield Comparison(found.gaussian_epsilon if gaussian else found.epsilon, promise.epsilon, case=found)
 
 
@@ -209,6 +220,7 @@ SUBJECTS = {
     "partitioned": _subject(PartitionedDescent, 150, copies=1, steps=1, **BUDGET),
     "retrain": _subject(Retrain, 40),
 }
+_GAUSSIAN = _subject(PerturbedDescent, 1200, steps=6, epsilon=60.0)
 CLAIMS = [each for label, subject in SUBJECTS.items() for each in claims(subject, label)]
 CLAIMS.append(
     Claim(
@@ -216,6 +228,8 @@ CLAIMS.append(
         "Knowing that releases are Gaussian, an attack comes near the certified ε and not past it.",
         "docs/audit.md",
         AUDIT,
-        partial(audited, _subject(PerturbedDescent, 1000, steps=6, epsilon=30.0), gaussian=True),
+        partial(
+            audited, dataclasses.replace(_GAUSSIAN, own_games=planted_games(_GAUSSIAN.make(), 400)[:1]), gaussian=True
+        ),
     )
 )

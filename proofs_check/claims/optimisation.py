@@ -105,9 +105,9 @@ def theorem_2_14(case: tuple[Problem, int]) -> Iterator[Comparison]:
 )
 def stopping_rule(case: tuple[Problem, int]) -> Comparison:
     problem, digits = case
-    params, bound = solver.minimise(problem.objective, problem.loss.radius * 10.0 ** (2 - digits % 5), problem.start)
+    params, bound = solver.minimise(problem.objective, problem.loss.radius * 10.0 ** (1 - digits % 4), problem.start)
     best = optimum(problem)
-    return Comparison(float(np.linalg.norm(params - best.params)), bound + best.error, 0.0)
+    return Comparison(float(np.linalg.norm(params - best.params)), bound, best.error)
 
 
 def claims(family: LossSource, label: str) -> list[Claim]:

@@ -76,7 +76,11 @@ def _proved(worst: Fraction, bound: float, case: str, power: int = 2) -> Compari
     measured = float(worst) ** (1 / power)
     if worst <= (Fraction(bound) * (1 + SLACK)) ** power:
         return Comparison(min(measured, bound), bound, case=f"{case}: at most {measured:.9g} is proved")
-    return Comparison(max(measured, math.nextafter(bound, math.inf)), bound, case=f"the worst function with {case}")
+    return Comparison(
+        max(measured, math.nextafter(bound, math.inf)),
+        bound,
+        case=f"{case}: the solver's worst case, which is numerical evidence and no proof",
+    )
 
 
 def _contraction() -> Iterator[Comparison]:
@@ -104,7 +108,7 @@ def _round() -> Iterator[Comparison]:
 
 
 def _claim(name: str, statement: str, source: str, cases: Callable[[], Iterator[Comparison]]) -> Claim:
-    statement = f"For every function of the class and every convex set, {statement}, up to a factor 1.0001."
+    statement = f"For every function that is in the class on the whole space, and every convex set, {statement}, up to a factor 1.0001."
     return Claim(f"worst-case-{name}", statement, source, PROOF, lambda *_: cases())
 
 

@@ -3,13 +3,10 @@
 from xml.etree import ElementTree
 
 import matplotlib.figure
-import numpy as np
 
 from proofs_check.evidence import Result
 from proofs_check.report.page import Figure, Section, Table, printable
 from proofs_check.report.style import COLOURS, literal, panels
-
-SHADES = {"holds": COLOURS[0], "violated": COLOURS[3], "inconclusive": COLOURS[7]}
 
 
 def _status(result: Result) -> str:
@@ -27,21 +24,37 @@ def _families(results: list[Result]) -> dict[str, list[Result]]:
 
 def table(results: list[Result]) -> Table:
     rows = [
-        [each.name, _status(each), f"{each.worst_ratio:.4g}" if each.cases else "–", f"{each.cases:,}", each.evidence]
+        [
+            each.name,
+            _status(each),
+            f"{each.worst_ratio:.4g}" if _measured(each) else "–",
+            f"{each.cases:,}",
+            each.evidence,
+        ]
         for each in results
     ]
     caption = "The worst ratio is measured/bound, less the measurement's error. Near 1, the bound is tight."
     return Table(["Claim", "Result", "Worst ratio", "Cases", "Evidence"], rows, caption)
 
 
+def _measured(result: Result) -> bool:
+    """Whether it has a ratio that says how tight it is. Yes-or-no checks have none."""
+    return result.status != "inconclusive" and not result.detail.startswith("passes:") and result.worst_ratio > 0
+
+
 def tightness(results: list[Result]) -> matplotlib.figure.Figure:
     families = _families(results)
     figure, (axes,) = panels(1, 1, 0.26 * len(families) + 0.9)
     for row, family in enumerate(families.values()):
-        ratios = np.minimum([each.worst_ratio for each in family], 1.15)
-        axes.barh(row, ratios.max(), height=0.62, color=SHADES[family[ratios.argmax()].status], alpha=0.22)
-        for each, ratio in zip(family, ratios, strict=True):
-            axes.plot(ratio, row, ">" if ratio == 1.15 else "o", color=SHADES[each.status], markersize=5, clip_on=False)
+        for each in sorted(family, key=lambda each: each.worst_ratio):
+            ratio, shade = min(each.worst_ratio, 1.15), COLOURS[0] if each.ok else COLOURS[3]
+            axes.plot(ratio, row, ">" if ratio == 1.15 else "o", color=shade, markersize=5, clip_on=False)
+        axes.barh(row, ratio, height=0.62, color=shade, alpha=0.2)
+        if len(family) > 1:
+            label = literal(each.name.partition("/")[2])
+            axes.annotate(
+                label, (ratio, row), (7, 0), textcoords="offset points", va="center", fontsize=8, color="#555555"
+            )
     axes.axvline(1, color="black", linewidth=1)
     axes.set_yticks(range(len(families)), [literal(name) for name in families])
     axes.set(xlim=(0, 1.17), ylim=(len(families) - 0.4, -0.6), xlabel="worst ratio of measured to bound")
@@ -58,13 +71,14 @@ def sections(results: list[Result], seed: int, effort: str) -> list[Section]:
         + "Sampled evidence is not proof: it says that no counterexample was found, and how near one came."
     )
     caption = (
-        "How tight each bound is, with a point for each loss or variant. Blue holds, orange is violated and grey is "
-        "inconclusive. An arrow is off the scale."
+        "How tight each bound is, with a point for each loss or variant and the tightest one named. Orange is violated. "
+        "Yes-or-no checks, audits that found nothing and known errors are in the table only."
     )
+    drawn = [each for each in results if _measured(each) and each.expected == "holds"]
     stated = {(name, each.statement, each.source): 0 for name, family in _families(results).items() for each in family}
     blocks: list[str | Table | Figure] = [
         summary,
-        Figure("tightness", tightness(results), caption),
+        *([Figure("tightness", tightness(drawn), caption)] if drawn else []),
         Table(["Claim", "Statement", "Source"], list(stated), "What is claimed."),
         table(results),
     ]

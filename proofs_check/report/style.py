@@ -4,8 +4,20 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which stay distinct under colour blindness.
-COLOURS = ("#0072B2", "#009E73", "#E69F00", "#D55E00", "#CC79A7", "#000000", "#56B4E9", "#999999")
+# Okabe and Ito's colours, which stay distinct under colour blindness, and four more.
+COLOURS = (
+    "#0072B2",
+    "#009E73",
+    "#E69F00",
+    "#D55E00",
+    "#CC79A7",
+    "#000000",
+    "#56B4E9",
+    "#8C564B",
+    "#7F3C8D",
+    "#999933",
+    "#117777",
+)
 
 
 def colour(index: int) -> str:

@@ -14,6 +14,7 @@ DRIFT = 3.0  # how many times worse the error may get and still count as indepen
 # From the first half of the fitted range to the second, a power of i keeps its exponent, and a power of
 # log i keeps about 0.71 of it.
 STEADY = 0.85
+STEEPENING = 1.8
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ def judge(passes: Array, refit: Any, errors: Array) -> Judgement:
         verdict = "neither", "cost grows faster than log i, but slower than a power of i"
     elif not drift.high <= math.log(DRIFT):
         verdict = "undecided", "the error may be growing along the stream"
+    elif faster and second.value > STEEPENING * first.value:
+        verdict = "undecided", "cost grows ever faster, and follows no single power of i"
     elif faster and bend.low > 0:
         verdict = "weak", "cost grows like a power of i, and the error does not grow"
     elif whole.value <= 1.1 * limit and whole.high <= 1.5 * limit and not second.low > 1.1 * second_limit:

@@ -13,6 +13,7 @@ from certified.convex import Centre
 from certified.inputs import Array
 from certified.losses import Loss
 from certified.objective import Objective
+from proofs_check.reference import estimator_risk, scikit_learn_optimum, true_distance
 from proofs_check.report import progress
 from proofs_check.stream.data import Dataset
 from proofs_check.stream.growth import Judgement, judge
@@ -75,10 +76,12 @@ class Bench:
     stream: Stream
     requests: int
     budget: float  # seconds of requests for each unlearner
+    reached: int = 0  # the request in progress
     _least_risk: dict[int, float] = field(default_factory=dict)
 
     def run(self, name: str, model: Unlearner, theorem: str) -> Run:
         X, y, initial = self.data.X, self.data.y, self.stream.initial
+        self.reached = 0
         held, samples, latest = dict(enumerate(initial.tolist())), [], [None]
         if hasattr(model, "observer"):
             model.observer = lambda centre: latest.__setitem__(0, centre)
@@ -87,13 +90,15 @@ class Bench:
         log = np.zeros(self.requests, dtype="i8,i8,f8,?")
         sampled = {*range(1, 9), *np.geomspace(8, self.requests, 28).round().astype(int).tolist()}
         for number, (key, row) in enumerate(progress(itertools.islice(self.stream, self.requests), name, len(log)), 1):
-            started = time.perf_counter()
+            self.reached, started = number, time.perf_counter()
             release = model.delete([key]) if row is None else model.add(X[row : row + 1], y[row : row + 1], ids=[key])
             seconds = time.perf_counter() - started
             if row is None:
                 del held[key]
             else:
                 held[key] = row
+            if (covered := getattr(release.certificate, "size", len(held))) != len(held):
+                raise ValueError(f"its certificate is for {covered} records, but there are {len(held)}")
             log[number - 1] = len(held), model.cost_.gradients, seconds, getattr(model.cost_, "refit", False)
             spent += seconds
             if number in sampled or spent > self.budget:
@@ -103,18 +108,19 @@ class Bench:
         sizes, gradients, times, refit = (log[f"f{column}"][:number] for column in range(4))
         return Run(name, theorem, number == self.requests, fit_passes, sizes, gradients, times, refit, samples)
 
-    def _sample(self, number: int, rows: list[int], release: Any, centre: Centre | None) -> Sample:
+    def _sample(self, number: int, rows: list[int], release: Any, centre: Any) -> Sample:
         excess = distance = precision = math.nan
-        if np.shape(release.params) == self.loss.shape(self.data.X.shape[1] + self.loss.fit_intercept):
+        if centre is not None and not isinstance(centre, Centre):  # an estimator, which has its own objective
+            excess = estimator_risk(centre, release.params) - estimator_risk(centre, scikit_learn_optimum(centre))
+        elif np.shape(release.params) == self.loss.shape(self.data.X.shape[1] + self.loss.fit_intercept):
             objective = Objective.of(self.loss, self.data.X[rows], self.data.y[rows])
             if number not in self._least_risk:
                 self._least_risk[number] = objective.value(solver.minimise(objective, 1e-7, release.params)[0])
             # Noise can carry a release outside the ball, where the risk may be lower than anywhere inside.
             excess = objective.value(objective.project(release.params)) - self._least_risk[number]
         if centre is not None:
-            found = [solver.minimise(each, centre.bound / 1e4, centre.params) for each in centre.objectives()]
-            distance = float(np.linalg.norm(centre.params - np.mean([optimum for optimum, _ in found], axis=0)))
-            precision = float(np.mean([error for _, error in found]))
-        accuracy = float(np.mean(release.predict(self.data.X_test) == self.data.y_test))
+            distance, precision = true_distance(centre, centre.bound / 1e4)
+        predicted = np.clip(np.rint(release.predict(self.data.X_test)), 0, len(self.data.classes) - 1)
+        accuracy = float(np.mean(predicted == self.data.y_test))
         sigma, certified = (getattr(release.certificate, name, math.nan) for name in ("sigma", "distance"))
         return Sample(number, len(rows), excess, accuracy, sigma, certified, distance, precision)

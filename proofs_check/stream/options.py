@@ -24,5 +24,7 @@ METHODS = {
     "weak": Method("PerturbedDescent", {"variant": "weak"}, "weak (Theorem 3.5)"),
     "partitioned": Method("PartitionedDescent", {}, "strong (PMLR Theorem 14, repaired)"),
     "retrain": Method("Retrain", {}, "strong (every request is a fit)"),
+    "logistic-regression": Method("LogisticRegression", {}, "none: cost depends on the data"),
+    "ridge": Method("Ridge", {}, "none: cost depends on the data"),
 }
 PRINTED_PARTITIONED = "strong as stated, but its schedule grows like log² i"

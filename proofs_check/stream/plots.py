@@ -6,22 +6,35 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogFormatter, PercentFormatter
 
 from proofs_check.report.style import colour, literal, panels
 from proofs_check.stream.growth import binned
 from proofs_check.stream.measure import LEAST_ERROR, Run
+from proofs_check.stream.options import METHODS
 
 DASHES = ("-", (0, (4, 2)), (0, (1.5, 1.5)))  # so that equal lines stay visible
 
 
-def _line(index: int) -> dict[str, Any]:
+def _line(runs: list[Run], run: Run) -> dict[str, Any]:
+    """A built-in method always has the same look, and the user's own get others."""
+    own = [each.name for each in runs if each.name not in METHODS]
+    index = [*METHODS, *own].index(run.name)
     return {"color": colour(index), "linestyle": DASHES[index % len(DASHES)], "linewidth": 1.6}
 
 
 def _legend(figure: Figure, runs: list[Run]) -> None:
-    lines = [Line2D([], [], **_line(index)) for index in range(len(runs))]
-    figure.legend(lines, [literal(run.name) for run in runs], loc="outside lower center", ncols=7, frameon=False)
+    lines = [Line2D([], [], **_line(runs, run)) for run in runs]
+    figure.legend(lines, [literal(run.name) for run in runs], loc="outside lower center", ncols=4, frameon=False)
+    _plain_ticks(figure)
+
+
+def _plain_ticks(figure: Figure) -> None:
+    for each in figure.axes:
+        each.set_xlim(left=0.9)
+        for axis in (each.xaxis, each.yaxis):
+            if axis.get_scale() == "log":
+                axis.set_minor_formatter(LogFormatter(minor_thresholds=(0.9, 0.3)))
 
 
 def _column(run: Run, name: str) -> Any:
@@ -29,19 +42,19 @@ def _column(run: Run, name: str) -> Any:
 
 
 def cost(runs: list[Run]) -> Figure:
-    figure, axes = panels(1, 3, 3.7, sharex=True)
-    for index, run in enumerate(runs):
+    figure, axes = panels(1, 3, 4.0, sharex=True)
+    for run in runs:
         numbers = np.arange(1, len(run.sizes) + 1)
         usual = ~run.refit if 2 * run.refit.sum() < len(numbers) else numbers > 0
         first = next((passes for passes in run.passes[usual] if passes), 1.0)
         for each, values in zip(axes, (run.passes / first, run.passes, run.seconds * 1e3), strict=True):
             x, y = binned(numbers[usual], values[usual], 40)
-            each.plot(x, np.where(y > 0, y, np.nan), **_line(index))
-            each.plot(numbers[~usual][:500], values[~usual][:500], "*", color=colour(index), markersize=8)
+            each.plot(x, np.where(y > 0, y, np.nan), **_line(runs, run))
+            each.plot(numbers[~usual][:500], values[~usual][:500], "*", color=_line(runs, run)["color"], markersize=8)
             if not run.finished:
-                each.plot(x[-1], y[-1], "s", color=colour(index), markersize=5)
+                each.plot(x[-1], y[-1], "s", color=_line(runs, run)["color"], markersize=5)
     span = np.geomspace(1, max(len(run.sizes) for run in runs), 50)
-    axes[0].plot(span, 1 + np.log(span), ":", color="#777777", linewidth=1)
+    axes[0].plot(span, 1 + np.log(span), color="#bbbbbb", linewidth=1)
     axes[0].annotate("1 + log i", (span[-1], 1 + math.log(span[-1])), ha="right", va="bottom", color="#555555")
     for each, title in zip(axes, ("Growth, $C_i/C_1$", "Passes over the current data", "Milliseconds"), strict=True):
         each.set(xscale="log", yscale="log", xlabel="request i", title=title)
@@ -50,9 +63,9 @@ def cost(runs: list[Run]) -> Figure:
 
 
 def accuracy(runs: list[Run]) -> Figure:
-    figure, (risk, test) = panels(1, 2, 3.6, sharex=True)
-    for index, run in enumerate(runs):
-        numbers, style = _column(run, "request"), _line(index) | {"marker": ".", "markersize": 4, "linewidth": 1}
+    figure, (risk, test) = panels(1, 2, 3.9, sharex=True)
+    for run in runs:
+        numbers, style = _column(run, "request"), _line(runs, run) | {"marker": ".", "markersize": 4, "linewidth": 1}
         risk.plot(numbers, np.maximum(_column(run, "excess_risk"), LEAST_ERROR), **style)
         test.plot(numbers, _column(run, "test_accuracy"), **style)
     risk.set(xscale="log", xlabel="request i", title="Excess risk")
@@ -65,19 +78,20 @@ def accuracy(runs: list[Run]) -> Figure:
 
 
 def distance(runs: list[Run], observed: list[Run]) -> Figure:
-    columns = min(len(observed), 3)
+    columns = min(len(observed), 3 if len(observed) < 7 else 4)
     rows = math.ceil(len(observed) / columns)
     figure, axes = panels(rows, columns, 2.3 * rows + 0.4, sharex=True)
     for each, run in zip(axes, observed, strict=False):
-        shade = colour([other.name for other in runs].index(run.name))
+        shade = _line(runs, run)["color"]
         numbers, true, precision = (_column(run, name) for name in ("request", "true_distance", "distance_precision"))
         clear = true > 2 * precision
-        each.plot(numbers, _column(run, "certified_distance"), color=shade, linewidth=1.4)
+        each.plot(numbers, _column(run, "certified_distance"), color=shade, linewidth=1.4, marker="_")
         each.plot(numbers[clear], true[clear], "o", color=shade, markersize=3)
         each.plot(numbers[~clear], (true + precision)[~clear], "v", color=shade, markersize=4, fillstyle="none")
         each.set(xscale="log", yscale="log", title=literal(run.name))
     for each in axes[len(observed) :]:
         each.remove()
+    _plain_ticks(figure)
     figure.supxlabel("request i", fontsize="medium")
     figure.supylabel("distance to the optimum", fontsize="medium")
     return figure

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from proofs_check.report import Figure, Section, Table
+from proofs_check.report.page import printable
 from proofs_check.stream import plots
 from proofs_check.stream.growth import DRIFT
 from proofs_check.stream.measure import Run
 from proofs_check.stream.options import PATTERNS
+
+SWAMPED = 0.1  # an excess risk that is a good part of what there is to learn
 
 
 def _number(value: float, form: str = ".3g") -> str:
@@ -56,41 +59,50 @@ def costs(runs: list[Run]) -> Table:
         ["Unlearner", "Fit", "Mean request", "Refits", "Mean ms", "σ", "Excess risk", "Error drift", "Test accuracy"],
         rows,
         "Cost, in passes over the current data, with refits apart; the time includes them. σ, excess risk and "
-        f"accuracy are the last release's. Drift is the late error over the early one; above {DRIFT:g} it counts as growth.",
+        f"accuracy are the last release's. Drift is the late error over the early one, each multiplied by the squared share of the data that is left, as the theorems allow; above {DRIFT:g} it counts as growth.",
     )
 
 
-def notes(settings: dict[str, Any], runs: list[Run]) -> list[str]:
-    found = [
-        f"The verdict on “{run.name}” is {run.judgement.verdict}: {run.judgement.reason}."
-        for run in runs
-        if run.judgement.verdict != "strong"
+def notes(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -> list[str]:
+    found = [f"“{printable(name)}” has no result: {printable(why)}." for name, why in failures.items()]
+    for run in runs:
+        name = f"“{printable(run.name)}”"
+        if run.judgement.verdict != "strong":
+            found.append(f"For {name}, {run.judgement.reason}.")
+        if not run.finished:
+            found.append(
+                f"{name} used up its budget of {settings['budget']:g} s at request {len(run.sizes):,}, and nothing later "
+                "is drawn or fitted."
+            )
+        if np.median([sample.excess_risk for sample in run.samples]) > SWAMPED:
+            found.append(f"The excess risk of {name} is so large throughout that its not growing says little.")
+    return [
+        *found,
+        "A verdict is about cost and error over the measured requests. It does not test that anything is forgotten.",
     ]
-    found += [
-        f"“{run.name}” used up its budget of {settings['budget']:g} s after {len(run.sizes):,} requests, and nothing "
-        "later is drawn or fitted."
-        for run in runs
-        if not run.finished
-    ]
-    found.append("A verdict describes the requests that were measured; it proves nothing about later ones.")
-    return found
 
 
-def sections(settings: dict[str, Any], runs: list[Run]) -> list[Section]:
+def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -> list[Section]:
     noise = "the default σ"
     if settings["steps"] or settings["sigma"]:
         noise = f"I = {settings['steps']} steps" if settings["steps"] else f"σ = {settings['sigma']:g}"
     setup = (
         "Data: {data}, classes {names}; {initial_size:,} initial records of {features:,} features, scaled to unit "
         "length, and {test_size:,} test records. Stream: {requests:,} single requests, {how}, seed {seed}. Loss: {loss}. "
-        "The built-in unlearners use ε = {epsilon:g}, δ = {delta:g}, {noise} and the {calibration} calibration, with "
-        "seeded noise so that the run repeats."
-    ).format(**settings, names=" | ".join(settings["classes"][:20]), how=PATTERNS[settings["pattern"]], noise=noise)
+    ).format(**settings, names=" | ".join(settings["classes"][:20]), how=PATTERNS[settings["pattern"]])
+    if settings["built_in"]:
+        setup += (
+            f"The built-in unlearners use ε = {settings['epsilon']:g}, δ = {settings['delta']:g} and seeded noise, and "
+            f"the paper's use {noise} and the {settings['calibration']} calibration. Fits use an accelerated solver and "
+            "the paper's requests use plain gradient descent, so a fit can cost less than a request."
+        )
+    if not runs:
+        return [Section("How cost grows over the stream", [setup, " ".join(notes(settings, runs, failures))])]
     cost = Figure(
         "cost",
         plots.cost(runs),
-        "Measured cost of each request, averaged over neighbouring requests on the logarithmic axis. Stars are "
-        "refits, and a square marks where the budget ended a run. The dotted line is 1 + log i, for reference.",
+        "Measured cost of each request, averaged over neighbouring requests on the logarithmic axis. Any stars are "
+        "refits, and a square marks a run that the budget ended. The grey line is 1 + log i, for reference.",
     )
     quality = Figure(
         "accuracy",
@@ -105,14 +117,14 @@ def sections(settings: dict[str, Any], runs: list[Run]) -> list[Section]:
                 "distance",
                 plots.distance(runs, observed),
                 "The distance from the noise-free parameters to their optimum (points), and the certified bound that the "
-                "noise hides (line). A hollow triangle is an upper bound, for a distance too small to measure. The "
-                "partitioned optimum is the mean of its parts' optima.",
+                "noise hides (line). A hollow triangle is an upper bound, for a distance too small to measure. For a "
+                "partitioned unlearner the optimum is the mean of its parts' optima.",
             )
         )
     return [
         Section(
             "How cost grows over the stream",
-            [setup, verdicts(runs), " ".join(notes(settings, runs)), cost, costs(runs)],
+            [setup, verdicts(runs), " ".join(notes(settings, runs, failures)), cost, costs(runs)],
         ),
         Section("Accuracy and distance over the stream", blocks),
     ]

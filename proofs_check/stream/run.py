@@ -10,6 +10,7 @@ import certified
 from certified import losses
 from certified.errors import choice, integer, real
 from proofs_check import report
+from proofs_check.evidence import Interrupted
 from proofs_check.stream import presentation
 from proofs_check.stream.data import Dataset, load
 from proofs_check.stream.measure import Bench, Run
@@ -24,26 +25,26 @@ MAX_REQUESTS = 10**7
 class StreamResult:
     settings: dict[str, Any]
     runs: dict[str, Run]
+    failures: dict[str, str]  # why an unlearner has no run
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
 
     def summary(self) -> str:
         runs = list(self.runs.values())
-        return "\n\n".join(
-            [
-                str(presentation.verdicts(runs)),
-                str(presentation.costs(runs)),
-                "\n".join(presentation.notes(self.settings, runs)),
-            ]
-        )
+        tables = [presentation.verdicts(runs), presentation.costs(runs)] if runs else []
+        return "\n\n".join([*map(str, tables), "\n".join(presentation.notes(self.settings, runs, self.failures))])
 
     def sections(self) -> list[report.Section]:
-        return presentation.sections(self.settings, list(self.runs.values()))
+        return presentation.sections(self.settings, list(self.runs.values()), self.failures)
 
     def write(self, out: str | PathLike[str]) -> Path:
         return report.write(out, "Unlearning over a stream of requests", self.sections(), {"stream": self})
 
 
 def run_stream(
-    methods: Sequence[str] = tuple(METHODS),
+    methods: Sequence[str] | None = None,
     *,
     own: Mapping[str, Factory] | None = None,
     data: str | PathLike[str] | Dataset | None = None,
@@ -75,17 +76,20 @@ def run_stream(
         "sigma": sigma,
         "calibration": calibration,
     }
+    stream = Stream.over(dataset, pattern, loss, seed)
+    if methods is None:
+        methods = [name for name in METHODS if name != "ridge" or len(dataset.classes) == 2]
     # All are built first, so that a bad setting is refused before anything runs.
-    models = {name: _build(name, loss, noise | {"random_state": seed}, xi) for name in methods}
+    models = {name: _build(name, loss, noise, seed, xi, len(stream.initial)) for name in methods}
     for name, make in (own or {}).items():
         if name in models:
             raise ValueError(f"{name!r} is already the name of a built-in method in this run")
-        if not callable(make):
-            raise ValueError(f"{name} must be a function from a loss to an unfitted unlearner")
-        models[name] = make(loss), "none given"
+        try:
+            models[name] = make(loss), "none given"
+        except TypeError as error:
+            raise ValueError(f"{name} must be a function from a loss to an unfitted unlearner: {error}") from error
     if not models:
         raise ValueError("there is no method to run")
-    stream = Stream.over(dataset, pattern, loss, seed)
     requests = (
         int(min(1000, 0.7 * stream.longest)) if requests is None else integer("requests", requests, 1, MAX_REQUESTS)
     )
@@ -106,18 +110,32 @@ def run_stream(
         "seed": seed,
         "xi": xi,
     }
-    for name in (name for name in methods if name != "retrain"):
+    result = StreamResult(settings | {"built_in": list(methods)}, {}, {})
+    for name, (model, theorem) in models.items():
         try:
-            models[name][0].plan(len(stream.initial), dataset.X.shape[1])
-        except certified.CertificationError as error:  # now, rather than after the methods before it have run
-            raise ValueError(f"{name}: {error}") from error
-    return StreamResult(settings, {name: bench.run(name, *entry) for name, entry in models.items()})
+            result.runs[name] = bench.run(name, model, theorem)
+        except KeyboardInterrupt:
+            result.failures.update(
+                {each: "interrupted" for each in models if each not in result.runs | result.failures}
+            )
+            raise Interrupted(result) from None
+        except Exception as error:  # the others' results are worth having
+            result.failures[name] = f"{type(error).__name__} at request {bench.reached}: {error}"
+    return result
 
 
-def _build(name: str, loss: losses.Loss, noise: dict[str, Any], xi: float) -> tuple[Any, str]:
+def _build(name: str, loss: losses.Loss, noise: dict[str, Any], seed: int, xi: float, size: int) -> tuple[Any, str]:
     choice("method", name, tuple(METHODS))
     unlearner, settings, theorem = METHODS[name]
+    build, seed = getattr(certified, unlearner), seed * len(METHODS) + list(METHODS).index(name)
+    if name == "retrain":
+        return build(loss), theorem
+    if name in ("logistic-regression", "ridge"):
+        if name == "ridge" and loss.outputs > 1:
+            raise ValueError("ridge regresses on labels 0 and 1, so it needs two classes")
+        # The same penalty as the others, at the initial size.
+        penalty = loss.l2 * size if name == "ridge" else 1 / (loss.l2 * size)
+        return build(penalty, epsilon=noise["epsilon"], delta=noise["delta"], random_state=seed), theorem
     if name == "partitioned" and noise["calibration"] == "paper":
         theorem = PRINTED_PARTITIONED
-    shared = {} if name == "retrain" else noise | {"xi": xi if name == "weak" else 1.0}
-    return getattr(certified, unlearner)(loss, **settings, **shared), theorem
+    return build(loss, **settings, **noise, random_state=seed, xi=xi if name == "weak" else 1.0), theorem

@@ -47,8 +47,9 @@ def tasks(cls, X, y, gone):
     for key in [None, *gone]:
         promise = (model.fit(X, y).release_ if key is None else model.delete(key)).certificate
         start = found[-1].optimum if found else None
+        centre, limit = centres[-1], 10 * promise.distance
         found.append(
-            peers.Task(*centres[-1].data(), centres[-1].params, start, centres[-1].scales, 10 * promise.distance)
+            peers.Task(*centre.data(), centre.params, start, lambda other, c=centre, r=limit: c.distance(other) / r)
         )
     return found
 
@@ -59,10 +60,9 @@ def score_gaps(model, X, y):
     model.observer = centres.append
     for _ in range(30):
         release = model.delete([])
-        exact = type(release)(centres[-1].params, release.scales, release.schema, release.certificate)
         scores = [
             np.mean(found == y) if isinstance(model, Logistic) else 1 - np.mean((found - y) ** 2) / np.var(y)
-            for found in (release.predict(X), exact.predict(X))
+            for found in (release.predict(X), centres[-1].model.predict(X))
         ]
         gaps.append(scores[0] - scores[1])
     model.observer = None
@@ -74,11 +74,11 @@ def run(name, folder, requests):
     X, X_test, y, y_test = load(folder)
     size, rng, rows = X.shape[0], np.random.default_rng(0), getattr(X, "iloc", X)
     order = rng.permutation(size).tolist()
-    first, *later = tasks(cls, X, y, order[: 1 if name == "mnist-ten" else 3])
-    (warm, solver), (cold, cold_solver) = peers.fastest(later, cls is Ridge), peers.fastest([first], cls is Ridge)
+    first, *later, far = tasks(cls, X, y, [*order[: 1 if name == "mnist-ten" else 3], order[3:35]])
+    (warm, solver), (cold, cold_solver) = peers.fastest(later, cls is Ridge, far), peers.fastest([first], cls is Ridge)
     default = peers.default_refit(first, cls is Ridge)
     data = first.rows.data.nbytes + first.rows.indices.nbytes if sparse.issparse(first.rows) else first.rows.nbytes
-    del first, later
+    del first, later, far
     time.sleep(0.5)  # lets the peer's threads stop spinning
 
     model = cls()

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,7 @@ class Task(NamedTuple):
     targets: np.ndarray
     optimum: np.ndarray
     start: np.ndarray | None
-    scales: np.ndarray
-    distance: float
+    miss: Callable  # the distance from the optimum, over the certified one
 
 
 def _fit(task, regression, solver, tol):
@@ -37,12 +37,14 @@ def _fit(task, regression, solver, tol):
         model.fit(rows, task.targets)
     seconds = time.perf_counter() - started
     found = np.append(model.coef_, model.intercept_) if regression else model.coef_.T.reshape(task.optimum.shape)
-    used = np.isfinite(task.scales)
-    return seconds, np.linalg.norm((found - task.optimum)[used].T * task.scales[used]) / task.distance
+    return seconds, task.miss(found)
 
 
-def fastest(tasks, regression):
-    """(seconds, description). Each solver gets the loosest tolerance that is within twice the certified distance."""
+def fastest(tasks, regression, far=None):
+    """(seconds, description), each solver at the loosest tolerance that comes within twice the certified distance.
+
+    `far` is a start after many deletions. It is not timed, but it keeps a solver from passing by never moving.
+    """
     rows, outputs = tasks[0].rows, tasks[0].optimum[0].size
     if regression:
         solvers = ["lsqr", "sparse_cg"] if sparse.issparse(rows) else ["cholesky", "lsqr", "sparse_cg"]
@@ -58,6 +60,8 @@ def fastest(tasks, regression):
                 if runs[0][1] > 30 or runs[0][0] > 2 * best[0]:
                     break
             seconds, miss = np.median(runs, axis=0)
+            if miss <= 2 and far is not None:
+                miss = _fit(far, regression, solver, tol)[1]
             if miss <= 2:
                 if seconds < 0.05:  # short runs are noisy
                     seconds = np.median([_fit(task, regression, solver, tol)[0] for task in tasks * 5])

@@ -9,7 +9,7 @@ import pytest
 
 import certified
 from certified import losses, storage
-from tests.support import LOSS, UNLEARNERS, contents, data, interrupted
+from tests.support import EVERY, LOSS, contents, data, interrupted
 
 
 @pytest.fixture
@@ -31,18 +31,18 @@ sys.stdout.buffer.write(pickle.dumps(logs))
 
 def test_a_stream_continues_in_a_new_process_on_the_same_schedule(tmp_path):
     expected = []
-    for name, make in UNLEARNERS.items():
+    for name, make in EVERY.items():
         model = make(LOSS).fit(*data(60))
         for i in range(10):
             model.delete(i)
         model.save(tmp_path / name)
         expected.append([(model.delete(i).certificate, model.cost_.gradients) for i in range(10, 20)])
-    command = [sys.executable, "-c", CONTINUE, *(tmp_path / name for name in UNLEARNERS)]
+    command = [sys.executable, "-c", CONTINUE, *(tmp_path / name for name in EVERY)]
     found = pickle.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    for name, ours, theirs in zip(UNLEARNERS, expected, found, strict=True):
+    for name, ours, theirs in zip(EVERY, expected, found, strict=True):
         assert ours[0][0] == theirs[0][0]
         # The first request rebuilds the secret state, and a redrawn sample changes other parts.
-        columns = 1 if name.startswith("partitioned") else 2
+        columns = 1 if name.startswith(("partitioned", "logistic", "ridge")) else 2
         assert [entry[:columns] for entry in ours[1:]] == [entry[:columns] for entry in theirs[1:]]
 
 

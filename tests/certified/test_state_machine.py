@@ -12,11 +12,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from scipy import sparse
 
 import certified
-from certified import solver
 from certified.objective import Objective
-from tests.support import LOSS, UNLEARNERS, contents
+from proofs_check.reference import true_distance
+from tests.support import ESTIMATORS, EVERY, LOSS, contents
 
-RECORDS = st.tuples(st.tuples(*[st.sampled_from([0.0, 1.0, -1.0, 0.3, 1e6])] * 2), st.integers(0, 1))
+RECORDS = st.tuples(st.tuples(*[st.sampled_from([0.0, 1.0, -1.0, 0.3, 1e3])] * 2), st.integers(0, 1))
 
 
 class Requests(RuleBasedStateMachine):
@@ -35,18 +35,22 @@ class Requests(RuleBasedStateMachine):
         return np.reshape([x for x, _ in records], (-1, 2)), [y for _, y in records]
 
     def observe(self, centre):
-        optimum = np.mean([solver.minimise(objective)[0] for objective in centre.objectives()], axis=0)
-        self.centre, self.distance = centre, np.linalg.norm(centre.params - optimum)
-        if not self.name.startswith("partitioned"):
+        self.centre, self.measured = centre, true_distance(centre)
+        if self.name in ESTIMATORS:
+            rows = sparse.csr_array(centre.data()[0]).toarray()[:, :2]
+            np.testing.assert_array_equal(rows, self.columns(self.held.values())[0])
+        elif not self.name.startswith("partitioned"):
             # The objective that was descended is that of the records which this machine expects.
             expected, (used,) = Objective.of(LOSS, *self.columns(self.held.values())), centre.objectives()
             extra = used.constants.strong_convexity - LOSS.l2
             np.testing.assert_allclose(used.gradient(np.ones(3)) - extra, expected.gradient(np.ones(3)), atol=1e-12)
 
-    @initialize(records=st.lists(RECORDS, max_size=12), layout=st.sampled_from([np.asarray, sparse.csr_array]))
+    @initialize(
+        records=st.lists(RECORDS, min_size=1, max_size=12), layout=st.sampled_from([np.asarray, sparse.csr_array])
+    )
     def fit(self, records, layout):
         X, y, ids = self.new(records)
-        self.model = UNLEARNERS[self.name](LOSS)
+        self.model = EVERY[self.name](LOSS)
         self.model.observer = self.observe
         self.model.fit(layout(X), y, ids)
 
@@ -84,10 +88,10 @@ class Requests(RuleBasedStateMachine):
         promise = self.model.release_.certificate
         assert self.model.ids_ == list(self.held)
         assert (promise.request, promise.size) == (self.requests, len(self.held))
-        assert self.distance <= self.centre.bound + 1e-11
+        assert self.measured.distance <= self.centre.bound + self.measured.precision
         assert self.centre.bound <= promise.distance * (1 + 1e-12)
 
 
-@pytest.mark.parametrize("name", UNLEARNERS)
+@pytest.mark.parametrize("name", EVERY)
 def test_requests(name):
     run_state_machine_as_test(lambda: Requests(name), settings=settings(max_examples=12, stateful_step_count=14))

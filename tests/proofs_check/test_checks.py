@@ -45,3 +45,49 @@ def test_a_leaking_unlearner_is_caught_by_the_audit():
 def test_a_seeded_unlearner_does_not_pass():
     with pytest.raises(AssertionError, match="promise nothing"):
         check_unlearner(partial(certified.PerturbedDescent, LOSS, random_state=0))
+
+
+class RelativeError(losses.Regression):
+    """Its curvature is 1 at the extreme targets and at 0, and larger in between."""
+
+    slope = curvature = 1.0
+
+    def value(self, scores, targets):
+        size = np.where(targets == 0, 1, np.minimum(np.abs(targets), 1))
+        return size * np.logaddexp((scores - targets) / size, (targets - scores) / size)
+
+    def derivative(self, scores, targets):
+        return np.tanh((scores - targets) / np.where(targets == 0, 1, np.minimum(np.abs(targets), 1)))
+
+
+def test_a_loss_is_tried_on_targets_between_its_bounds():
+    with pytest.raises(AssertionError, match="against M"):
+        check_loss(RelativeError(l2=0.1, feature_bound=1.0, radius=3.0))
+
+
+def ignoring(when, cls=certified.Retrain, **settings):
+    """Keeps the old parameters on the deletions for which `when(state, edit)` is true."""
+
+    class Ignoring(cls):
+        def _unlearn(self, state, edit):
+            found = super()._unlearn(state, edit)
+            if edit.removed and when(state, edit):
+                return found._replace(release=dataclasses.replace(found.release, params=state.release.params))
+            return found
+
+    return partial(Ignoring, LOSS, **settings)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        ignoring(lambda state, edit: state.request == 2),
+        ignoring(lambda state, edit: len(edit.removed) > 1),
+        ignoring(lambda state, edit: state.request > 2),
+        ignoring(lambda state, edit: state.request > 1, certified.PerturbedDescent, epsilon=6.0, sigma=1e-6),
+    ],
+    ids=["second", "batch", "after an addition", "beyond what counting can show"],
+)
+def test_a_deletion_that_is_only_sometimes_ignored_is_caught(make):
+    with pytest.raises(AssertionError, match="audit/Ignoring is violated"):
+        check_unlearner(make, trials=100)

@@ -66,7 +66,6 @@ def test_stream_on_a_file_of_many_classes(tmp_path, capsys):
         ("stream --pattern delete --requests 5000", "at most 1,437 requests"),
         ("stream --epsilon 0", "epsilon"),
         ("stream --l2 0", "l2"),
-        ("stream --steps 10", "perfect: with steps=10"),
         ("verify nothing", "no claim is named"),
         ("verify --claims math:pi", "not a claim"),
     ],
@@ -74,3 +73,18 @@ def test_stream_on_a_file_of_many_classes(tmp_path, capsys):
 def test_bad_options_exit_with_two_and_name_the_cause(command, message, capsys):
     assert main(shlex.split(command)) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_method_that_fails_is_reported_and_the_others_still_run(tmp_path, capsys):
+    assert main(shlex.split("stream --methods perfect secret --steps 10 --requests 30")) == 1
+    out = capsys.readouterr().out
+    assert "“perfect” has no result: CertificationError at request 0: with steps=10" in out
+    assert list(json.loads((tmp_path / "results/stream/results.json").read_text())["stream"]["runs"]) == ["secret"]
+
+
+def test_an_interrupt_still_reports_what_was_finished(tmp_path, capsys):
+    stop = "def stop(n): raise KeyboardInterrupt\nboth = [wrong, claim('stop', '', cases=st.none())(stop)]"
+    (tmp_path / "stopped_claims.py").write_text(WRONG + stop)
+    assert main(shlex.split("verify --claims stopped_claims:both --jobs 1")) == 130
+    results = json.loads((tmp_path / "results/verify/results.json").read_text())["verify"]["results"]
+    assert [each["status"] for each in results] == ["violated", "inconclusive"]

@@ -33,8 +33,10 @@ def test_search_steers_to_the_worst_ratio():
         lambda n: [],
         lambda n: Comparison(1 / (n < 50), 1),
         lambda n: assume(False),
+        lambda n: Comparison(5, math.inf, math.inf),
+        lambda n: True,
     ],
-    ids=["NaN", "NaN bound", "imprecise", "no cases", "crash", "nothing assumed holds"],
+    ids=["NaN", "NaN bound", "imprecise", "no cases", "crash", "nothing assumed holds", "no bound", "a bool"],
 )
 def test_what_cannot_be_measured_never_passes(measure):
     assert stated(measure).run().status == "inconclusive"

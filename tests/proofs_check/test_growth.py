@@ -41,6 +41,7 @@ def test_noisy_costs_with_zeros_are_rarely_undecided_and_never_misjudged():
 
 def test_growth_that_has_only_begun_is_undecided():
     assert verdict(lambda i: 2000 + i) == "undecided"
+    assert verdict(lambda i: 1.01**i, count=1000) == "undecided"
     assert verdict(lambda i: i**2, count=10) == "undecided"
 
 

@@ -23,6 +23,16 @@ def test_the_built_in_methods_get_their_theorems_verdicts():
         assert sample.excess_risk >= -1e-12
 
 
+def test_the_estimators_are_measured_on_their_own_objectives():
+    for run in run_stream(["logistic-regression", "ridge"], requests=1030).runs.values():
+        assert np.flatnonzero(run.refit).tolist() == [1023]
+        assert run.judgement.verdict in ("strong", "undecided")
+        for sample in run.samples:
+            assert sample.true_distance <= sample.certified_distance
+            assert 0 < sample.excess_risk < 1e-3
+            assert sample.test_accuracy > 0.85
+
+
 def test_the_weak_variant_runs_its_whole_schedule_until_the_budget_ends_it():
     result = run_stream(["weak"], steps=1, budget=0.3, l2=0.3)
     run = result.runs["weak"]
