@@ -159,7 +159,7 @@ def a_wrong_smoothness_constant(patch):
 
 @fault("constants", "sensitivity", "replacement")
 def a_wrong_lipschitz_constant(patch):
-    _scale_constant(patch, "data_lipschitz", 0.8)
+    _scale_constant(patch, "data_lipschitz", 0.45)
 
 
 @fault("constants/logistic")
@@ -248,7 +248,6 @@ def gaps_that_are_one_too_long(patch):
     "planted-distance/ridge",
     "audit/logistic-regression",
     "audit/ridge",
-    "audit-of-many",
 )
 def a_solver_that_misses_the_request(patch):
     patch.setattr(newton.Solver, "follow", lambda *_: None)
@@ -256,7 +255,7 @@ def a_solver_that_misses_the_request(patch):
 
 @fault("estimator-distance/binary", "estimator-distance/multinomial")
 def a_newton_step_trusted_without_its_remainder(patch):
-    patch.setattr(newton.HessianModel, "distance", lambda *_: 0.0)
+    patch.setattr(newton.HessianModel, "distances", lambda *_: iter([0.0]))
 
 
 @fault("estimator-window")

@@ -1,81 +1,28 @@
-"""What the estimators share: inputs, the window of releases, publishing and saving."""
+"""What the estimators share: inputs, requests, the window's refit and saving."""
 
-import dataclasses
-import math
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from os import PathLike
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
-from certified import noise, storage
-from certified.constants import MAX_PARAMETERS
-from certified.errors import CertificationError, NotFittedError, integer, real
+from certified import storage
+from certified.errors import CertificationError, NotFittedError
 from certified.estimators.links import Link
-from certified.estimators.newton import Solver, fits_hessian
-from certified.estimators.problem import Problem
+from certified.estimators.publishing import Engine, Plan, publish
+from certified.estimators.reading import read_labels
 from certified.estimators.release import LinearRelease
 from certified.estimators.scales import Tally
 from certified.estimators.schema import Schema
 from certified.exclusive import Guard, exclusive
-from certified.gaussian import SAMPLER_ERROR, Mechanism
 from certified.inputs import Array, Ids, Matrix, features, is_frame
 from certified.keeper import Keeper, Outcome
 from certified.records import Edit, Records
-from certified.release import SEEDED, Certificate
 from certified.state import State
-
-COVERS = (
-    "All releases from a record's deletion onward together, against those of the same stream without the record and "
-    "with its requests left empty. The settings, the kinds of the columns and the number of requests are public. "
-    "Earlier releases are not covered."
-)
-THEOREM = "The window theorem of docs/estimator-theory.md"
-
-
-class Plan(NamedTuple):
-    """The checked settings."""
-
-    given: tuple[Any, ...]
-    weight: float  # C
-    noise: float
-    promise: tuple[float, float]
-    shift: float  # of one release, in units of σ
-    capacity: int  # the parameters a release for which the sampler's error is paid
-    window: int
-    seed: int | None
-
-
-@dataclasses.dataclass
-class Engine:
-    """The secret state."""
-
-    tally: Tally
-    solver: Solver | None = None
-
-
-class EstimatorCentre(NamedTuple):
-    """A release before its noise, which is within `bound` of the optimum in the norm of `distance`."""
-
-    model: LinearRelease
-    bound: float
-    weight: float  # C, or 1/alpha
-    data: Callable[[], tuple[Matrix, Array]]  # the encoded rows, with the intercept's column, and the targets
-
-    @property
-    def params(self) -> Array:
-        return self.model.params
-
-    def distance(self, other: Array) -> float:
-        """|S(params − other)|, over the columns that are not all zero."""
-        scales = np.where(np.isinf(self.model.scales), 0, self.model.scales)
-        return float(
-            np.linalg.norm((self.params - other) * self.model.shaped(np.broadcast_to(scales, self.model.values.shape)))
-        )
 
 
 class _NotFitted(NotFittedError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -109,17 +56,10 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
         """The targets' mean, and the size of a typical score: 0 if the model is that mean, or one class."""
 
     def _make_plan(self) -> Plan:
-        epsilon, delta = real("epsilon", self.epsilon, 0, 1e100), real("delta", self.delta, 0, 1)
-        window = integer("window", self.window, 1, 2**20)
         if self.fit_intercept not in (True, False):
             raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
-        # An eighth of ε at most pays for the sampler's rounding, whatever the number of parameters turns out to be.
-        capacity = min(int(min(epsilon, 1000) / (16 * SAMPLER_ERROR * window)), MAX_PARAMETERS)
-        shift = Mechanism.calibrate(epsilon, delta, max(capacity, 1) * window).shift / math.sqrt(window)
-        seed = None if self.random_state is None else integer("random_state", self.random_state, 0, 2**64)
-        promise = (epsilon, delta) if seed is None else (math.inf, 1.0)
-        return Plan(
-            self._given(), self._weight(), real("noise", self.noise, 0, 1e30), promise, shift, capacity, window, seed
+        return Plan.checked(
+            self._given(), self._weight(), self.epsilon, self.delta, self.noise, self.window, self.random_state
         )
 
     def _given(self) -> tuple[Any, ...]:
@@ -213,42 +153,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
         return self._solve(state._replace(secret=self._engine(state)), purpose, None)
 
     def _solve(self, state: State, purpose: str, edit: Edit | None) -> Outcome:
-        """From the engine's solver if there is an edit for it to follow, and otherwise from zero."""
-        engine, schema, plan, records = state.secret, state.schema, state.plan, state.records
-        link, (mean, spread) = self._link(schema), self._spread(engine.tally, schema)
-        scales = engine.tally.scales(not schema.dense and not fits_hessian(0, records.columns, link.outputs))
-        if records.columns * link.outputs > MAX_PARAMETERS or len(scales.columns) * link.outputs > plan.capacity:
-            raise CertificationError(
-                f"there are too many parameters: at most {MAX_PARAMETERS:,}, and noise on {plan.capacity:,} at this "
-                "epsilon and window. Lowering window raises the second limit"
-            )
-        sigma = plan.noise * spread / scales.row_length if scales.row_length else 0.0
-        distance, bound, gradients, sizes = sigma * plan.shift / 2, 0.0, 0, scales.columns
-        if sigma == 0:
-            engine.solver, centre = None, np.zeros((link.outputs, len(sizes)))
-            centre[:, len(sizes) - schema.intercept :] = mean
-            values = centre
-        else:
-            if edit is None or scales.active is not None:
-                old = None if edit is None else engine.solver
-                free = schema.intercept and not self._classification
-                engine.solver = Solver(Problem(records, link, plan.weight, free, scales, mean), scales, old)
-            else:
-                engine.solver.follow(edit, scales)
-            centre, bound, gradients = engine.solver.certified(scales, distance)
-            values = noise.perturb(centre * sizes, sigma, noise.entropy(plan.seed, "noise", purpose, state.request))
-            if not scales.squares[scales.squares.argmin()]:
-                sizes = np.where(scales.squares > 0, sizes, np.inf)
-            values = values / sizes + 0.0
-        (epsilon, delta), covers = plan.promise, COVERS if plan.seed is None else SEEDED
-        promise = Certificate(
-            epsilon, delta, sigma, distance, 2 * distance, state.request, len(records), None, covers, THEOREM
-        )
-        release, observed = LinearRelease(values, sizes, scales.active, schema, promise), None
-        if self.observer is not None:
-            exact = dataclasses.replace(release, values=centre)
-            observed = EstimatorCentre(exact, bound, plan.weight, lambda: records.take(records.ids))
-        return Outcome(release, observed, engine, gradients, edit is None)
+        target = self._spread(state.secret.tally, state.schema)
+        return publish(state, self._link(state.schema), *target, purpose, edit, observed=self.observer is not None)
 
     def _snapshot(self, state: State) -> storage.Snapshot:
         header, _ = snapshot = state.snapshot()
@@ -321,7 +227,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
 
 
 def _parse(schema: Schema, X: Any, y: Any) -> tuple[Schema, Matrix, Array]:
-    labels, table = schema.read_labels(y), schema.read(X)
+    labels, table = read_labels(y, schema.classes), schema.read(X)
     schema = schema.including(table, labels)
     matrix, targets = schema.matrix(table), schema.targets(labels)
     if matrix.shape[0] != len(targets):

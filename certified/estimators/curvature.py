@@ -1,13 +1,15 @@
 """A Hessian that follows the requests, so that a Newton step can be certified without a pass over the data."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg.blas import ddot, dsymv, dsyr
 
+from certified.estimators import hessian
 from certified.estimators.bounds import Singular, invert, local_distance
 from certified.estimators.links import UNIT
-from certified.estimators.problem import Point, Problem, length, longest_row
+from certified.estimators.problem import Point, Problem, length
 from certified.estimators.scales import Scales
 from certified.inputs import Array
 from certified.records import Edit
@@ -22,7 +24,7 @@ class HessianModel:
 
     def __init__(self, problem: Problem, params: Array, scales: Scales) -> None:
         self.problem, self.columns = problem, scales.columns
-        self.matrix, mass, share, self.scores, self.longest = problem.hessian(params, scale=scales.columns)
+        self.matrix, mass, share, self.scores, self.longest = hessian.compute(problem, params, scale=scales.columns)
         self.scale = np.tile(scales.columns, problem.link.outputs)
         self.root = np.sqrt(np.maximum(self.matrix.diagonal(), problem.penalty))
         self.mass = ddot(mass, self.root**-2)
@@ -60,18 +62,23 @@ class HessianModel:
                 spare = np.empty((edit.patch.size // 8 + len(rows), *scores.shape[1:]))
                 self.scores = np.concatenate([self.scores, spare])
             self.scores[edit.patch.old_size : edit.patch.size] = scores
-            self.longest = max(self.longest, longest_row(rows, self.columns))
+            self.longest = max(self.longest, hessian.longest_row(rows, self.columns))
         scaled = (rows / (self.root if outputs == 1 else self.root.reshape(outputs, 1, -1))).ravel()
         mass = 2 * problem.weight * ddot(scaled, scaled)
         self.mass += mass
         self.slop += UNIT * ((len(rows) + problem.link.weight_error) * mass + len(rows) * outputs * self.mass)
         if len(rows) * outputs > problem.size // 8 + 1:  # then inverting again is the cheaper way
-            for start in range(0, len(rows), 2048):
-                self.matrix += sign * problem.gram(rows[start : start + 2048], scores[start : start + 2048])[0]
+            for start in range(0, len(rows), hessian.CHUNK):
+                self.matrix += (
+                    sign
+                    * hessian.gram(problem, rows[start : start + hessian.CHUNK], scores[start : start + hessian.CHUNK])[
+                        0
+                    ]
+                )
             self._invert()
             return
         for i in range(len(rows)):
-            vectors = problem.factors(rows[i], scores[i])
+            vectors = hessian.factors(problem, rows[i], scores[i])
             for vector in vectors:
                 self._follow(vector, sign)
                 dsyr(sign, vector, a=self.matrix, overwrite_a=True)
@@ -101,32 +108,25 @@ class HessianModel:
         rounding = (self.problem.size + 2) * UNIT
         return (1 + 2 * rounding) * length(computed / self.root) + (self.slop + 1.01 * rounding * self.mass) * size
 
-    def distance(self, point: Point, step: Array, scales: Scales) -> float:
-        """A bound on |S(θ + step − θ*)|."""
-        return self._bound(point, step, scales, self.jacobi, self.reach, point.drift)
+    def distances(self, point: Point, step: Array, scales: Scales) -> Iterator[float]:
+        """A bound on |S(θ + step − θ*)|; roughly what it would be with a new model; and the rounding part of that."""
+        link, size = self.problem.link, length(step * self.root)
+        residual = self._residual(dsymv(1.0, self.matrix, step, 1.0, point.gradient), size)
+        error, turn = length(point.error / self.root), link.bend * self.longest
+        moved = turn and turn * length(step * self.scale)
+        # The step's length in the norm of H.
+        energy = turn and math.sqrt(max(-ddot(step, point.gradient), 0) + 2 * size * residual)
+        blur = math.sqrt(self.problem.weight * link.curvature) * point.blur
+        stretch = 1.0 if scales.columns is self.columns else float((scales.columns / self.columns).max())
 
-    def prospects(self, point: Point, step: Array, scales: Scales) -> tuple[float, float]:
-        """Roughly what `distance` would be with a new model, which soon drifts too, and its part that is rounding."""
-        jacobi, reach = self.fresh
-        sooner = self._bound(point, step, scales, jacobi, reach, point.drift / 2)
-        return sooner, self._bound(point, None, scales, jacobi, reach, 0.0)
-
-    def _bound(
-        self, point: Point, step: Array | None, scales: Scales, jacobi: float, reach: float, drift: float
-    ) -> float:
-        link, residual, missed, moved = self.problem.link, 0.0, 0.0, 0.0
-        turn, drift = link.bend * self.longest, drift if link.bend else 0.0
-        if step is not None:
-            size = length(step * self.root)
-            residual = self._residual(dsymv(1.0, self.matrix, step, 1.0, point.gradient), size)
-            moved = turn * length(step * self.scale) if turn else 0.0
+        def bound(jacobi: float, reach: float, drift: float, moved: float, residual: float, energy: float) -> float:
             if not drift + moved < 20:
                 return math.inf
-            if turn:
-                # What the model misses of the gradient, times the step's length in the norm of H.
-                square = max(-ddot(step, point.gradient), 0) + 2 * size * residual
-                missed = math.expm1(drift + moved / 2 + moved * moved / 24) * math.sqrt(square)
-        slope = math.sqrt(jacobi) * (residual + length(point.error / self.root)) + missed
-        slope += math.sqrt(self.problem.weight * link.curvature * math.exp(drift)) * point.blur
-        stretch = 1.0 if scales.columns is self.columns else float((scales.columns / self.columns).max())
-        return stretch * local_distance(slope, drift + moved, reach, turn)
+            missed = math.expm1(drift + moved / 2 + moved * moved / 24) * energy
+            slope = math.sqrt(jacobi) * (residual + error) + missed + math.exp(drift / 2) * blur
+            return stretch * local_distance(slope, drift + moved, reach, turn)
+
+        drift, (jacobi, reach) = turn and point.drift, self.fresh
+        yield bound(self.jacobi, self.reach, drift, moved, residual, energy)
+        yield bound(jacobi, reach, drift / 2, moved, residual, energy)  # a new model soon drifts too
+        yield bound(jacobi, reach, 0.0, 0.0, 0.0, 0.0)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from certified.estimators import hessian
 from certified.estimators.bounds import Singular, invert, local_distance
 from certified.estimators.problem import Point, Problem, length
 from certified.estimators.scales import Scales
@@ -33,9 +34,11 @@ def distance(problem: Problem, point: Point, scales: Scales) -> tuple[float, flo
     """
     assert point.norms is not None
     link, large = problem.link, choose(problem, scales)
+    if not large.any():
+        return math.inf, math.inf
     mask, scale = np.tile(large, link.outputs), np.tile(scales.columns, link.outputs)
     others = problem.weight * link.curvature * float(np.square(point.norms[: problem.columns][~large]).sum())
-    matrix, mass, slop, _, _ = problem.hessian(point.params, large, 1 / (2.01 * others + 1))
+    matrix, mass, slop, _, _ = hessian.compute(problem, point.params, large, 1 / (2.01 * others + 1))
     root = np.sqrt(np.maximum(matrix.diagonal(), problem.penalty[mask]))
     total = float(np.sum(mass / root**2))
     try:

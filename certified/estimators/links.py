@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy.linalg.blas import idamax
 
 from certified.inputs import Array
 
@@ -35,7 +36,7 @@ class Link(ABC):
 
     def drift(self, change: Array) -> float:
         """τ for these changes to the records' scores."""
-        return float(np.abs(change).max(initial=0))
+        return abs(float(change[idamax(change)]))
 
 
 class Identity(Link):
@@ -60,8 +61,12 @@ class Logit(Link):
 
     def residuals(self, scores: Array, targets: Array) -> Array:
         # Accurate relative to its own size, which is what lets separable data be certified.
-        against = 1 - 2 * targets
-        return against / (1 + np.exp(np.minimum(-against * scores, 700)))
+        against = targets * -2.0
+        against += 1
+        found = against * scores
+        np.exp(np.negative(np.maximum(found, -700, out=found), out=found), out=found)
+        found += 1
+        return np.divide(against, found, out=found)
 
     def weights(self, scores: Array) -> Array:
         odds = np.exp(-np.abs(scores))

@@ -33,7 +33,9 @@ STALE = 0.25  # a drift at which a Hessian model costs every request extra passe
 def fits_hessian(size: int, columns: int, outputs: int) -> bool:
     """Whether to keep the whole Hessian: it should be small, or no larger than `size` dense rows."""
     parameters = columns * outputs
-    return parameters <= 512 or (parameters <= (4096 if outputs == 1 else 2048) and parameters**2 <= 4 * size * columns)
+    return parameters <= (1024 if size else 512) or (
+        parameters <= (4096 if outputs == 1 else 2048) and parameters**2 <= 4 * size * columns
+    )
 
 
 class Solver:
@@ -108,9 +110,10 @@ class Solver:
             point, step, local, if_new, floor = self.point, None, math.inf, math.inf, math.inf
             if self.model is not None:
                 step = self.model.step(point.gradient)
-                if (local := self.model.distance(point, step, scales)) <= tolerance:
+                distances = self.model.distances(point, step, scales)
+                if (local := next(distances)) <= tolerance:
                     return point.params + step, local
-                if_new, floor = self.model.prospects(point, step, scales)
+                if_new, floor = distances
             slope = length((point.gradient.reshape(-1, len(scales.columns)) / scales.columns).ravel())
             plain, plain_floor = self._plain_distance(slope, scales, tolerance)
             if plain <= tolerance:
@@ -131,7 +134,7 @@ class Solver:
             elif stalled or waited > (100 if self.model else PATIENCE):
                 if self.problem.wide:
                     break
-                self.problem.wide, least, waited = True, math.inf, 0
+                self.problem.wide, least, waited, made = True, math.inf, 0, False
                 self.point, self.next_look = self._evaluate(point.params, scales), tolerance
                 continue
             # A pass after a request is needed anyway, unless a new Hessian would have certified the step.

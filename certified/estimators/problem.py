@@ -1,24 +1,24 @@
-"""F(θ) = C Σ ℓ + |θ|²/2 over the stored records: its gradient with a bound on the rounding, and its Hessian.
+"""F(θ) = C Σ ℓ + |θ|²/2 over the stored records, and its gradient with a bound on the rounding.
 
 θ is flat, one class after another. Large products go through SciPy's BLAS alone, because NumPy has a second
 thread pool, and the two would take each other's cores.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.blas import ddot, dgemm, dgemv, dsyrk
+from scipy.linalg.blas import ddot, dgemm, dgemv
 
 from certified.estimators.links import UNIT, Link
 from certified.estimators.scales import Scales
 from certified.inputs import Array, Matrix
 from certified.records import Block, Records
 
-CHUNK = 2048  # rows summed at once into a Hessian
+FEW = 12  # rows summed at once, in extended precision
 WIDE_UNIT = float(np.finfo(np.longdouble).eps)
 
 
@@ -26,16 +26,14 @@ def length(vector: Array) -> float:
     return math.sqrt(ddot(vector, vector))
 
 
-def longest_row(rows: Array, scale: Array) -> float:
-    return math.sqrt(np.einsum("ij,ij->i", *[rows if scale[scale.argmax()] == 1 else rows / scale] * 2).max())
-
-
-class Hessian(NamedTuple):
-    upper: Array
-    mass: Array  # no entry's terms add up, in size, to more than the root of two of these multiplied
-    share: float  # of that, the most that rounding can be
-    scores: Array | None  # at which it was taken
-    longest: float  # of the rows, each divided by the scale
+def _careful_pull(rows: Matrix, residuals: Any) -> Any:
+    """Xᵀr. Dense rows are summed FEW at a time and then in pairs, so that no term meets more than 2 × FEW additions."""
+    if not isinstance(rows, np.ndarray):
+        return rows.T @ residuals
+    sums = [rows[start : start + FEW].T @ residuals[start : start + FEW] for start in range(0, len(rows), FEW)]
+    while len(sums) > 1:
+        sums = [sum(sums[start : start + 2]) for start in range(0, len(sums), 2)]
+    return sums[0]
 
 
 @dataclass
@@ -85,7 +83,7 @@ class Problem:
 
     def stiffen(self, columns: Any) -> None:
         """Penalise a shift that all classes share, which leaves the optimum alone and the Hessian far better."""
-        self.stiffness = columns**2 * (self.weight * len(self.records) / self.link.outputs**3)
+        self.stiffness = columns**2 * max(min(self.weight, 1) * len(self.records) / self.link.outputs**3, 1)
 
     def centred(self, rows: Matrix) -> Matrix:
         return rows if self.offset is None else rows - self.offset
@@ -100,7 +98,7 @@ class Problem:
         """Drop the compact rows, which would otherwise show which columns a record had after its deletion."""
         self._compact = None
 
-    def _table(self, params: Array) -> Array:
+    def table(self, params: Array) -> Array:
         """θ with a row for each column."""
         return params if self.link.outputs == 1 else params.reshape(self.link.outputs, -1).T
 
@@ -119,7 +117,7 @@ class Problem:
 
     def evaluate(self, params: Array, scales: Scales, reference: Array | None, valued: bool) -> Point:
         """One pass. `reference` has the scores, by position, at which a Hessian model was made."""
-        link, table, blocks = self.link, self._table(params), self.blocks()
+        link, table, blocks = self.link, self.table(params), self.blocks()
         total: Any = 0.0
         squares: Any = scales.squares if self.offset is None else 0.0
         residual_square = target_square = drift = value = 0.0
@@ -136,7 +134,7 @@ class Problem:
             scores = rows @ table if self.wide else self.times(rows, table)
             residuals = link.residuals(scores, targets)
             value += link.total(scores, targets) if valued else 0.0
-            total = total + (rows.T @ residuals if self.wide else self._pull(transposed, residuals))
+            total = total + (_careful_pull(rows, residuals) if self.wide else self._pull(transposed, residuals))
             residual_square += ddot(flat := residuals.ravel("K"), flat)
             if reference is not None:
                 drift = max(drift, link.drift(scores - reference[start : start + len(targets)]))
@@ -149,7 +147,7 @@ class Problem:
         norms = self._norms[1]
         pull = math.sqrt(residual_square)
         unit, value = WIDE_UNIT if self.wide else UNIT, self.weight * value + ddot(self.penalty * params, params) / 2
-        chain = (min(start, self.records.height) + len(blocks) + 2) * unit
+        chain = (min(start, 2 * FEW if self.wide and self.dense else self.records.height) + len(blocks) + 2) * unit
         error = self.weight * (chain * pull + link.residual_error(pull, start, unit)) * norms
         error += 2 * UNIT * (sizes + np.abs(gradient))
         if self.stiffness is not None:
@@ -178,74 +176,12 @@ class Problem:
             moved = length(gradient) + means * last + slack
             return (largest + means) * moved + last / (self.weight * size) + point.blur / math.sqrt(size)
 
-        return self.stretch(scales) * bound(np.abs(point.gradient) + point.error), self.stretch(scales) * bound(
-            point.error
-        )
-
-    def pieces(self, params: Array, chosen: Any = None) -> Iterator[tuple[Array, Array]]:
-        """Dense rows, or their `chosen` columns, and their scores, a chunk at a time."""
-        table, height = self._table(params), min(CHUNK, max(2**21 // self.size, 256)) if chosen is None else CHUNK
-        places = None if chosen is None else np.flatnonzero(chosen)
-        self.gradients += len(self.records)
-        for block, targets, _ in self.blocks():
-            for start in range(0, len(targets), height):
-                rows = self.centred(block[start : start + height])
-                some = rows if places is None else rows[:, places]
-                yield some if self.dense else some.toarray(), self.times(rows, table)
-
-    def hessian(self, params: Array, chosen: Any = None, share: float = 1.0, scale: Array | None = None) -> Hessian:
-        """On the `chosen` columns, with the records' part multiplied by `share`."""
-        outputs, kept = self.link.outputs, slice(None) if chosen is None else chosen
-        penalty = self.penalty.reshape(outputs, -1)[:, kept].ravel()
-        upper, mass = np.zeros((len(penalty),) * 2, order="F"), np.zeros(len(penalty))
-        scores, longest, chain = [], 0.0, 0
-        for count, (rows, found) in enumerate(self.pieces(params, chosen), 1):
-            gram, part = self.gram(rows, found)
-            upper += gram
-            mass += part
-            chain = max(chain + 1, len(rows) + count)
-            if self.link.bend and scale is not None:
-                scores.append(found)
-                longest = max(longest, longest_row(rows, scale))
-        upper *= share
-        upper[np.diag_indices(len(penalty))] += penalty
-        mass = share * mass + penalty
-        if self.stiffness is not None:
-            upper += np.triu(np.kron(np.ones((outputs, outputs)), np.diag(self.stiffness[kept])))
-            mass += np.tile(self.stiffness[kept], outputs)
-        return Hessian(
-            upper, mass, (chain + self.link.weight_error) * UNIT, np.concatenate(scores) if scores else None, longest
-        )
-
-    def gram(self, rows: Array, scores: Array) -> tuple[Array, Array]:
-        """The upper triangle of these rows' part of the Hessian, and a diagonal that bounds its terms' sizes."""
-        outputs, roots = self.link.outputs, np.sqrt(self.link.weights(scores))
-        if outputs == 1:
-            found = dsyrk(self.weight, (rows * roots[:, None] if self.link.bend else rows).T)
-            return found, found.diagonal()
-        found, width = (
-            dsyrk(-self.weight, (np.square(roots)[:, :, None] * rows[:, None, :]).reshape(len(rows), -1).T),
-            rows.shape[1],
-        )
-        mass = np.empty((outputs, width))
-        for k in range(outputs):
-            own = dsyrk(self.weight, (rows * roots[:, k, None]).T)
-            found[k * width : (k + 1) * width, k * width : (k + 1) * width] += own
-            mass[k] = 2 * own.diagonal()
-        return found, mass.ravel()
-
-    def factors(self, row: Array, scores: Any) -> list[Array]:
-        """Vectors whose outer products sum to one record's part of the Hessian."""
-        if not self.link.bend:
-            return [math.sqrt(self.weight) * row]
-        weights = self.link.weights(np.asarray(scores)[None])[0]
-        if self.link.outputs == 1:
-            return [math.sqrt(self.weight * weights) * row]
-        return list(np.kron(np.sqrt(self.weight * weights)[:, None] * (np.eye(len(weights)) - weights), row))
+        stretch = self.stretch(scales)
+        return stretch * bound(np.abs(point.gradient) + point.error), stretch * bound(point.error)
 
     def shift(self, point: Point, rows: Array, targets: Array, sign: int) -> Array:
         """Add centred `rows` to the point's gradient, or take them out. Returns their scores."""
-        link, sizes, table = self.link, np.abs(rows), self._table(point.params)
+        link, sizes, table = self.link, np.abs(rows), self.table(point.params)
         self.gradients += len(rows)
         targets = targets - self.mean if self.mean else targets
         scores = self.times(rows, table)

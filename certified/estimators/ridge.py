@@ -1,5 +1,3 @@
-import math
-
 from sklearn.base import RegressorMixin
 
 from certified.errors import real
@@ -41,7 +39,5 @@ class Ridge(RegressorMixin, CertifiedEstimator):  # type: ignore[misc]
 
     def _spread(self, tally: Tally, schema: Schema) -> tuple[float, float]:
         mean, deviation = tally.moments()
-        if not schema.intercept:
-            mean, deviation = 0.0, math.hypot(mean, deviation)
-        # The floors keep the noise above the intercept's rounding, and its square above underflow.
-        return mean, deviation and max(deviation, abs(mean) * 2.0**-24, 1e-60)
+        spread = deviation or (0.0 if schema.intercept else abs(mean))
+        return mean if schema.intercept else 0.0, spread and max(spread, 1e-60)  # its square must not underflow

@@ -1,21 +1,18 @@
 """How a caller's columns and labels become rows and targets. A function of the current records and the dtypes."""
 
 import dataclasses
-import warnings
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
-from certified.inputs import Array, Matrix, aligned, column_names, features, floats, is_frame, with_intercept
+from certified.estimators.reading import moderate, read_column
+from certified.inputs import Array, Matrix, aligned, column_names, features, is_frame, with_intercept
 from certified.rows import block_height
 
-LARGEST = 1e30
-MAX_CLASSES = 10_000
 Categories = tuple[str | None, ...]  # None is a missing cell
 
 
@@ -29,6 +26,12 @@ class Schema:
     names: tuple[str, ...] | None = None
     categories: tuple[Categories | None, ...] | None = None  # for each of the caller's columns, if any is text
     classes: tuple[Any, ...] | None = None  # None in regression
+
+    if TYPE_CHECKING:
+        places: ClassVar[dict[tuple[int, str | None], int]]  # (the caller's column, a category or "") → the design's
+        category_places: ClassVar[list[int]]
+        columns: ClassVar[int]  # without the intercept's
+        dense: ClassVar[bool]
 
     @classmethod
     def empty(cls, X: Any, intercept: bool, classification: bool) -> "Schema":
@@ -47,28 +50,21 @@ class Schema:
             classes,
         )
 
-    @cached_property
-    def places(self) -> dict[tuple[int, str | None], int]:
-        """(the caller's column, a category) → the design's column. A numeric column has the category ""."""
-        keys = [
-            (number, each)
-            for number, known in enumerate(self.categories or ())
-            for each in ([""] if known is None else known)
-        ]
-        return {key: place for place, key in enumerate(keys)}
+    def __post_init__(self) -> None:
+        # Derived at once, not on demand: which caches are filled would show what has happened to the model.
+        known = self.categories or ()
+        keys = [(number, each) for number, some in enumerate(known) for each in ([""] if some is None else some)]
+        columns = len(keys) if known else self.width
+        self.__dict__.update(
+            places={key: place for place, key in enumerate(keys)},
+            category_places=[place for place, (number, _) in enumerate(keys) if known[number] is not None],
+            columns=columns,
+            dense=not self.sparse_input and columns <= max(256, 8 * self.width),
+        )
 
-    @cached_property
-    def columns(self) -> int:
-        """Without the intercept's."""
-        return self.width if self.categories is None else len(self.places)
-
-    @cached_property
-    def dense(self) -> bool:
-        return not self.sparse_input and self.columns <= max(256, 8 * self.width)
-
-    @cached_property
-    def category_places(self) -> list[int]:
-        return [place for (number, _), place in self.places.items() if (self.categories or ())[number] is not None]
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As one string, since a pickle also records which of its objects are the same object.
+        return _from_text, (json.dumps(dataclasses.asdict(self)),)
 
     @property
     def feature_names(self) -> list[str]:
@@ -82,47 +78,14 @@ class Schema:
         X = aligned(X, self.names)
         if self.categories is None:
             matrix = features(X, self.width)
-            _require_moderate("X", matrix if isinstance(matrix, np.ndarray) else matrix.data)
+            moderate("X", matrix if isinstance(matrix, np.ndarray) else matrix.data)
             return matrix
         if not is_frame(X) or X.shape[1] != self.width:
             raise ValueError(f"X must be a DataFrame with {self.width} columns, since some are text")
         return [
-            _read_column(name, column, known is not None)
+            read_column(name, column, known is not None)
             for (name, column), known in zip(X.items(), self.categories, strict=True)
         ]
-
-    def read_labels(self, y: Any) -> Any:
-        """Floats in regression; otherwise the distinct labels, and each record's position among them."""
-        if y is None:
-            raise ValueError("the estimator requires y to be passed, but the target y is None")
-        if self.classes is None:
-            return _require_moderate("y", _vector(floats("y", y)))
-        given = _vector(np.asarray(y) if hasattr(y, "__array__") else np.array(y, dtype=object))
-        if given.dtype.kind in "biuf" and len(given) > 100:
-            distinct, positions = np.unique(given, return_inverse=True)
-            labels = distinct.tolist()
-        else:
-            seen: dict[Any, int] = {}
-            positions = np.array([seen.setdefault(label, len(seen)) for label in given.tolist()], dtype=np.intp)
-            labels = [label.item() if isinstance(label, np.generic) else label for label in seen]
-        if set(labels) <= set(self.classes):
-            return labels, positions
-        together = [*self.classes, *labels]
-        if not all(isinstance(label, str) for label in together):
-            if not all(
-                isinstance(label, int) or (isinstance(label, float) and label.is_integer()) for label in together
-            ):
-                raise ValueError(
-                    "Unknown label type: y must be all strings or all whole numbers, not continuous, NaN or infinite"
-                )
-            # One type for all, so that the type of `classes_` cannot remember a record.
-            kind = next((each for each in (float, int) if each in map(type, self.classes or labels)), bool)
-            if any(kind(label) != label for label in labels):
-                raise ValueError(f"the labels in y must be of the fitted type, {kind.__name__}")
-            labels = list(map(kind, labels))
-        if len(set(together)) > MAX_CLASSES:
-            raise ValueError(f"y has more than {MAX_CLASSES:,} classes")
-        return labels, positions
 
     def including(self, table: Any, labels: Any) -> "Schema":
         """With any new categories and classes, or itself if there are none."""
@@ -209,36 +172,9 @@ class Schema:
         return cls(**{name: tuples(value) for name, value in saved.items()})
 
 
+def _from_text(text: str) -> Schema:
+    return Schema.from_json(json.loads(text))
+
+
 def _sorted(categories: set[str | None]) -> Categories:
     return tuple(sorted(categories, key=lambda each: (each is None, each)))
-
-
-def _vector(y: Any) -> Any:
-    if y.ndim == 2 and y.shape[1] == 1:
-        warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 5)
-        return y[:, 0]
-    if y.ndim != 1:
-        raise ValueError(f"y should be a 1d array, not one of shape {y.shape}")
-    return y
-
-
-def _require_moderate(name: str, values: Array) -> Array:
-    if values.size and not (values.min() >= -LARGEST and values.max() <= LARGEST):
-        raise ValueError(f"{name} has a NaN, an infinity or a value beyond ±{LARGEST:g}")
-    return values
-
-
-def _read_column(name: object, column: Any, text: bool) -> Array | tuple[Sequence[str | None], Any]:
-    """Numbers; or the distinct categories, and each record's position among them."""
-    if not text:
-        if getattr(column.dtype, "kind", "O") in "mMc":
-            raise ValueError(f"column {name!r} has dates, durations or complex numbers; turn it into real numbers")
-        values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.to_numpy(object, na_value=np.nan)
-        return _require_moderate(f"column {name!r}", floats(f"column {name!r}", values))
-    positions, distinct = column.array.factorize()  # only those that occur; a missing cell has position −1
-    values = np.asarray(distinct, dtype=object).tolist()
-    if column.dtype == object and not all(isinstance(value, str | bool) for value in values):
-        raise ValueError(f"column {name!r} has objects that are not text; give it a numeric, string or category dtype")
-    # 3 and 3.0 are one category: pandas turns a column of ints into floats when a cell is missing.
-    names = [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
-    return [*names, None] if (positions < 0).any() else names, positions

@@ -5,6 +5,7 @@ from scipy.linalg import eigh
 from scipy.linalg.blas import dgemm, dsymv, dsyrk
 from scipy.linalg.lapack import dpotrf, dpotri
 
+from certified.estimators import hessian
 from certified.estimators.bounds import Singular
 from certified.estimators.problem import Problem
 from certified.inputs import Array
@@ -21,7 +22,7 @@ class Subspace:
     def __init__(self, problem: Problem, params: Array) -> None:
         self.classes = classes = problem.link.outputs
         gram = np.zeros((problem.columns,) * 2, order="F")
-        for rows, scores in problem.pieces(params):
+        for rows, scores in hessian.pieces(problem, params):
             chances = problem.link.weights(scores)
             curvature = np.maximum(1 - np.einsum("ij,ij->i", chances, chances), 0) / (classes - 1)
             gram += dsyrk(problem.weight, (rows * np.sqrt(curvature)[:, None]).T)
@@ -29,8 +30,8 @@ class Subspace:
         self.basis, self.curvatures = np.asfortranarray(vectors[:, ::-1]), 1 + np.maximum(values[::-1], 0)
         self.leading = min(SUBSPACE // classes, problem.columns)
         matrix = np.eye(self.leading * classes, order="F")
-        for rows, scores in problem.pieces(params):
-            matrix += problem.gram(problem.times(rows, self.basis[:, : self.leading]), scores)[0]
+        for rows, scores in hessian.pieces(problem, params):
+            matrix += hessian.gram(problem, problem.times(rows, self.basis[:, : self.leading]), scores)[0]
         factor, failed = dpotrf(matrix, overwrite_a=True)
         if failed:
             raise Singular

@@ -22,7 +22,7 @@ def _segments(draw: st.DrawFn, family: LossSource) -> Case:
     return (
         problem.holding(problem.records[:1]),
         draw(strategies.points(problem.loss, problem.width)),
-        draw(strategies.scales(-3, 0)),
+        draw(st.just(1.0) | strategies.scales(-2, 0)),
     )
 
 
@@ -30,7 +30,10 @@ def _constants(case: Case) -> Iterator[Comparison]:
     problem, toward, share = case
     try:
         objective, a = problem.objective, problem.start
-        b = a + share * (np.reshape(toward, a.shape) - a)
+        # Along the segment, go to where the gradient changes most.
+        line = np.linspace(a, a + share * (np.reshape(toward, a.shape) - a), 33)
+        changes = np.diff([objective.gradient(point).ravel() for point in line], axis=0)
+        a, b = line[(sharpest := int(np.linalg.norm(changes, axis=1).argmax())) : sharpest + 2]
         at_a, at_b = objective.gradient(a), objective.gradient(b)
     except ValueError as refusal:  # the library's own enforcement has found a contradiction
         yield Comparison(math.inf, 0, case=refusal)

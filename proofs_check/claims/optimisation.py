@@ -56,7 +56,7 @@ def sensitivity(case: tuple[Problem, strategies.Record, int]) -> Comparison:
     "Replacing k of b records moves the optimum by at most 2kG/(mb).",
     source="docs/theory.md",
     cases=_changes(None),
-    examples=120,
+    examples=250,
 )
 def replacement(case: tuple[Problem, strategies.Record, int]) -> Comparison:
     problem, record, count = case

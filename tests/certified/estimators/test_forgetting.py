@@ -186,3 +186,22 @@ def test_a_prediction_sees_one_whole_release_while_the_shape_changes():
     done.set()
     reader.join()
     assert not failures
+
+
+def test_pickled_releases_of_the_two_streams_are_equal_bytes_after_a_refit():
+    X, y = people()
+    pickles = []
+    for kept, gone in ((np.arange(60), [7]), (np.delete(np.arange(60), 7), [])):
+        model = LogisticRegression(window=2, random_state=0).fit(X.iloc[kept], y[kept], ids=kept)
+        model.delete(5)
+        release = model.delete([*gone, 9])
+        pickles.append((pickle.dumps(release), vars(release.schema)))
+    assert pickles[0] == pickles[1]
+
+
+def test_a_class_does_not_keep_a_deleted_records_spelling():
+    X, y = data()
+    assert not np.signbit(LogisticRegression().fit(X, np.r_[-0.0, y[1:]]).delete(0).classes).any()
+    assert LogisticRegression().fit(X, y).add(X[:1], [2.0]).classes.dtype.kind == "i"
+    with pytest.raises(ValueError, match="of one type"):
+        LogisticRegression().fit(X, [1.0, *y[1:].tolist()])

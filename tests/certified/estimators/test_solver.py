@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_digits
 
 from certified import CertificationError, LogisticRegression, Ridge
 from proofs_check.claims.estimators import exact_optimum
@@ -116,3 +117,20 @@ def test_most_requests_on_many_records_need_no_pass_and_a_batch_is_cheaper_than_
     assert np.median(gradients) == 1
     checked(model).delete(range(100, 5000))
     assert model.cost_.gradients < fit
+
+
+@pytest.mark.parametrize(("intercept", "mean"), [(False, 2000), (True, 1.7e9)])
+def test_a_large_mean_in_the_targets_does_not_enlarge_the_noise(intercept, mean):
+    X, _ = data(500)
+    X, y = np.column_stack([X, np.ones(500)]), 2 * X[:, 0] + mean
+    assert Ridge(alpha=1e-6, fit_intercept=intercept, random_state=0).fit(X, y).score(X, y) > 0.998
+
+
+def test_a_weak_penalty_on_raw_pixels_is_certified():
+    X, y = load_digits(return_X_y=True)
+    assert checked(LogisticRegression(C=1e4)).fit(X[:500], y[:500]).delete(0).certificate.size == 499
+
+
+def test_more_classes_than_the_large_columns_can_hold(capfd):
+    assert LogisticRegression().fit(20 * RNG.normal(size=(600, 1)), np.arange(600)).coef_.shape == (600, 1)
+    assert capfd.readouterr() == ("", "")
