@@ -129,6 +129,9 @@ def distinct_ids(ids: Ids) -> list[Id]:
     items: Any = ids.tolist() if isinstance(ids, np.ndarray) else ids
     if isinstance(items, (str, bytes)) or not hasattr(items, "__iter__"):
         items = [items]
+    items = list(items)
+    if set(map(type, items)) <= {int, str} and len(set(items)) == len(items):
+        return items
     found: dict[Id, int] = {}
     for place, given in enumerate(items):
         key = given.item() if isinstance(given, np.generic) else given

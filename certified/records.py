@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certified.inputs import Array, Id, Matrix
-from certified.rows import DenseRows, Run, empty_like, runs
+from certified.rows import DenseRows, empty_like, locate
 
 
 class Block(NamedTuple):
@@ -22,7 +22,7 @@ class Block(NamedTuple):
 class Patch(NamedTuple):
     """Records to put at rising positions, ids to retire, and the sizes before and after."""
 
-    places: list[Run]
+    positions: Sequence[int]
     rows: Matrix
     targets: Array
     ids: list[Id]
@@ -39,8 +39,7 @@ class Edit(NamedTuple):
     rows: Matrix  # of the records that come or go, for `Records.matrix`
     targets: Array
     positions: Sequence[int]  # where they are put, or where they were
-    gaps: Sequence[int]  # a deletion moves the records at `movers` here
-    movers: Sequence[int]
+    movers: Sequence[int]  # a deletion moves the records here to the patch's positions
     patch: Patch
 
 
@@ -108,7 +107,7 @@ class Records:
             place = next(place for place, key in enumerate(ids) if key in self._position)
             raise ValueError(f"ids[{place}] belongs to a current record; give the new one an unused id")
         patch = self._appending(rows, targets, ids)
-        return Edit(ids, [], rows, targets, range(patch.old_size, patch.size), (), (), patch)
+        return Edit(ids, [], rows, targets, range(patch.old_size, patch.size), (), patch)
 
     def removal(self, ids: list[Id]) -> Edit:
         gone = [self._position.get(key, -1) for key in ids]
@@ -120,10 +119,8 @@ class Records:
         new = old - len(ids)
         gaps = sorted([place for place in gone if place < new])
         movers = sorted(set(range(new, old)).difference(gone))
-        patch = Patch(
-            runs(gaps, self.height), *self._take(movers), [self.by_position[i] for i in movers], ids, old, new
-        )
-        return Edit([], ids, *self._take(gone), gone, gaps, movers, patch)
+        patch = Patch(gaps, *self._take(movers), [self.by_position[i] for i in movers], ids, old, new)
+        return Edit([], ids, *self._take(gone), gone, movers, patch)
 
     def apply(self, edit: Edit) -> None:
         self._put(edit.patch)
@@ -161,31 +158,34 @@ class Records:
             # Records that do not belong in this block go to the positions of those that come into it.
             places = np.concatenate([here, np.sort(where[here][where[here] >= end])])
             moved = np.concatenate([here, rank[here][rank[here] >= end]])
-            self._put(Patch(runs(places, self.height), *self._take(where[moved]), ids[moved].tolist(), (), size, size))
+            self._put(Patch(places.tolist(), *self._take(where[moved]), ids[moved].tolist(), (), size, size))
             where[moved], rank[places] = places, moved
 
     def _take(self, positions: Any) -> tuple[Matrix, Array]:
-        places = runs(positions, self.height)
+        places = locate(positions, self.height)
         return self._rows.take(places, len(positions)), self._targets.take(places, len(positions))
 
     def _appending(self, rows: Matrix, targets: Array, ids: list[Id]) -> Patch:
         old = len(self.by_position)
-        return Patch(runs(range(old, old + len(ids)), self.height), rows, targets, ids, (), old, old + len(ids))
+        return Patch(range(old, old + len(ids)), rows, targets, ids, (), old, old + len(ids))
 
     def _put(self, patch: Patch) -> None:
         self._pending = patch
-        self._rows.write(patch.places, patch.rows)
-        self._targets.write(patch.places, patch.targets)
-        for block, first, end, start in patch.places:
-            self._stale.add(block)
-            low, ids = block * self.height + first, patch.ids[start : start + end - first]
-            self.by_position[low : low + len(ids)] = ids
-            self._position.update(zip(ids, range(low, low + len(ids)), strict=True))
+        positions, places = patch.positions, locate(patch.positions, self.height)
+        self._stale.update([place[0] for place in places])
+        self._rows.write(places, patch.rows)
+        self._targets.write(places, patch.targets)
+        if isinstance(positions, range):
+            self.by_position[positions.start : positions.stop] = patch.ids
+        else:
+            for position, key in zip(positions, patch.ids, strict=True):
+                self.by_position[position] = key
+        self._position.update(zip(patch.ids, positions, strict=True))
         for key in patch.retired:
             self._position[key] = -1  # the key keeps its place in the order
         if patch.size < patch.old_size:
-            tail = runs(range(patch.size, patch.old_size), self.height)
-            self._stale.update([run[0] for run in tail])
+            tail = locate(range(patch.size, patch.old_size), self.height)
+            self._stale.update([place[0] for place in tail])
             self._rows.truncate(tail)
             self._targets.truncate(tail)
             del self.by_position[patch.size :]

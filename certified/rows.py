@@ -3,8 +3,7 @@
 `write` and `truncate` can be repeated after an interrupt with the same result.
 """
 
-from itertools import groupby
-from operator import itemgetter
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,25 +11,28 @@ from scipy import sparse
 
 from certified.inputs import Array, Matrix
 
-Run = tuple[int, int, int, int]  # a block, its first row and end row, and the index of the run's first position
+# A block, some of its rows, and which of the caller's positions those are: two slices, or two arrays.
+Place = tuple[int, Any, Any]
 
 
-def runs(positions: Any, height: int) -> list[Run]:
-    """Cut `positions` into runs of neighbours within a block."""
+def locate(positions: Any, height: int) -> list[Place]:
+    """Group `positions` by block."""
     count = len(positions)
-    if count < 2:
-        return [(positions[0] // height, (first := positions[0] % height), first + 1, 0)] if count else []
+    if count == 1:
+        block, row = divmod(int(positions[0]), height)
+        return [(block, slice(row, row + 1), slice(0, 1))]
+    if count == 0:
+        return []
     if isinstance(positions, range):
         starts = [0, *range(height - positions[0] % height, count, height)]
-        blocks, firsts = zip(*(divmod(positions[start], height) for start in starts), strict=True)
-    else:
-        places = np.asarray(positions)
-        starts = [0, *(np.flatnonzero((np.diff(places) != 1) | (places[1:] % height == 0)) + 1).tolist()]
-        blocks, firsts = (each.tolist() for each in np.divmod(places[starts], height))
-    return [
-        (block, first, first + end - start, start)
-        for block, first, start, end in zip(blocks, firsts, starts, [*starts[1:], count], strict=True)
-    ]
+        return [
+            (positions[start] // height, slice(row := positions[start] % height, row + end - start), slice(start, end))
+            for start, end in pairwise([*starts, count])
+        ]
+    blocks, rows = np.divmod(positions, height)
+    order = np.argsort(blocks, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)
+    return [(int(blocks[group[0]]), rows[group], group) for group in groups]
 
 
 class DenseRows:
@@ -38,26 +40,25 @@ class DenseRows:
         self.row_shape, self.height = row_shape, height
         self._blocks: list[Array] = []
 
-    def take(self, places: list[Run], count: int) -> Array:
+    def take(self, places: list[Place], count: int) -> Array:
         taken = np.empty((count, *self.row_shape))
-        for block, first, end, start in places:
-            taken[start : start + end - first] = self._blocks[block][first:end]
+        for block, rows, which in places:
+            taken[which] = self._blocks[block][rows]
         return taken
 
-    def write(self, places: list[Run], rows: Matrix) -> None:
-        """Put `rows` at rising positions, which may continue past the last row."""
-        if not isinstance(rows, np.ndarray):
-            rows = rows.toarray()
-        for block, first, end, start in places:
+    def write(self, places: list[Place], new: Matrix) -> None:
+        """At rising positions. Those past the last row must be located as a range."""
+        new = self.matrix(new)
+        for block, rows, which in places:
             if block == len(self._blocks):
                 self._blocks.append(np.zeros((self.height, *self.row_shape)))
-            self._blocks[block][first:end] = rows[start : start + end - first]
+            self._blocks[block][rows] = new[which]
 
-    def truncate(self, tail: list[Run]) -> None:
+    def truncate(self, tail: list[Place]) -> None:
         """Overwrite the last rows."""
-        for block, first, end, _ in tail:
+        for block, rows, _ in tail:
             if block < len(self._blocks):
-                self._blocks[block][first:end] = 0
+                self._blocks[block][rows] = 0
         # The spare block saves a stream that hovers at a boundary an allocation for each request.
         del self._blocks[tail[0][0] + 2 :]
 
@@ -86,6 +87,15 @@ class _Piece(NamedTuple):
             return _NO_ROWS
         return _Piece(self.data[indptr[0] : indptr[-1]], self.indices[indptr[0] : indptr[-1]], indptr)
 
+    def pick(self, rows: Any) -> "_Piece":
+        if isinstance(rows, slice):
+            return self.cut(rows.start, rows.stop)
+        starts = self.indptr[rows] - self.indptr[0]
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        indptr = np.concatenate([[0], lengths.cumsum()]).astype(self.indptr.dtype)
+        entries = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        return _Piece(self.data[entries], self.indices[entries], indptr)
+
 
 _NO_ROWS = _Piece(np.empty(0), np.empty(0, np.int32), np.zeros(1, np.int32))
 
@@ -107,30 +117,33 @@ class SparseRows:
         self.columns, self.height = columns, height
         self._blocks: list[_Piece] = []
 
-    def take(self, places: list[Run], count: int) -> _Piece:
-        return _join([self._blocks[block].cut(first, end) for block, first, end, _ in places])
+    def take(self, places: list[Place], count: int) -> _Piece:
+        taken = _join([self._blocks[block].pick(rows) for block, rows, _ in places])
+        if len(places) < 2 or isinstance(places[0][2], slice):
+            return taken
+        return taken.pick(np.argsort(np.concatenate([which for _, _, which in places])))
 
-    def write(self, places: list[Run], rows: Matrix) -> None:
-        if isinstance(rows, np.ndarray):
-            rows = sparse.csr_array(rows)
-        new = _Piece(rows.data, rows.indices, rows.indptr)
-        for block, changes in groupby(places, itemgetter(0)):
+    def write(self, places: list[Place], new: Matrix) -> None:
+        new = sparse.csr_array(new) if isinstance(new, np.ndarray) else new
+        new = _Piece(new.data, new.indices, new.indptr)
+        for block, rows, which in places:
             if block == len(self._blocks):
                 self._blocks.append(_NO_ROWS)
-            old, done = self._blocks[block], 0
-            pieces: list[_Piece] = []
-            for _, first, end, start in changes:
-                pieces += old.cut(done, first), new.cut(start, start + end - first)
-                done = end
-            self._blocks[block] = _join([*pieces, old.cut(done, self.height)])
+            old = self._blocks[block]
+            if isinstance(rows, slice):
+                self._blocks[block] = _join([old.cut(0, rows.start), new.pick(which), old.cut(rows.stop, self.height)])
+            else:
+                order = np.arange(len(old.indptr) - 1)
+                order[rows] = len(order) + np.arange(len(rows))
+                self._blocks[block] = _join([old, new.pick(which)]).pick(order)
             old.fill(0)
 
-    def truncate(self, tail: list[Run]) -> None:
-        for block, first, _, _ in tail:
+    def truncate(self, tail: list[Place]) -> None:
+        for block, rows, _ in tail:
             if block < len(self._blocks):
                 old = self._blocks[block]
-                self._blocks[block] = old.cut(0, first)
-                old.cut(first, self.height).fill(0)
+                self._blocks[block] = old.cut(0, rows.start)
+                old.cut(rows.start, self.height).fill(0)
         del self._blocks[tail[0][0] + 1 :]
 
     def block(self, number: int, size: int) -> Matrix:

@@ -55,8 +55,7 @@ class HessianModel:
         problem, outputs = self.problem, self.problem.link.outputs
         if self.scores is not None and sign < 0:
             scores = self.scores.take(edit.positions, axis=0)
-            for gap, mover in zip(edit.gaps, edit.movers, strict=True):
-                self.scores[gap] = self.scores[mover]
+            self.scores[edit.patch.positions] = self.scores.take(edit.movers, axis=0)
         elif self.scores is not None:
             if edit.patch.size > len(self.scores):
                 spare = np.empty((edit.patch.size // 8 + len(rows), *scores.shape[1:]))
