@@ -67,7 +67,7 @@ def judge(passes: Array, refit: Any, errors: Array) -> Judgement:
         verdict = "neither", "the error grows along the stream"
     elif faster and bend.high < 0:
         verdict = "neither", "cost grows faster than log i, but slower than a power of i"
-    elif not drift.high <= math.log(DRIFT):
+    elif not (drift.value <= math.log(DRIFT) and drift.high <= 2 * math.log(DRIFT)):
         verdict = "undecided", "the error may be growing along the stream"
     elif faster and second.value > STEEPENING * first.value:
         verdict = "undecided", "cost grows ever faster, and follows no single power of i"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogFormatter, PercentFormatter
+from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from proofs_check.report.style import colour, literal, panels
 from proofs_check.stream.growth import binned
@@ -32,9 +32,11 @@ def _legend(figure: Figure, runs: list[Run]) -> None:
 def _plain_ticks(figure: Figure) -> None:
     for each in figure.axes:
         each.set_xlim(left=0.9)
-        for axis in (each.xaxis, each.yaxis):
-            if axis.get_scale() == "log":
-                axis.set_minor_formatter(LogFormatter(minor_thresholds=(0.9, 0.3)))
+        if each.get_yscale() == "log":  # two decades at least, so that whole powers of ten can label it
+            low, high = each.get_ylim()
+            each.set_ylim(min(low, high / 100), high * 1.3)
+            each.yaxis.set_minor_formatter(NullFormatter())
+        each.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _column(run: Run, name: str) -> Any:
