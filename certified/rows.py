@@ -36,8 +36,8 @@ def locate(positions: Any, height: int) -> list[Place]:
 
 
 class DenseRows:
-    def __init__(self, row_shape: tuple[int, ...], height: int) -> None:
-        self.row_shape, self.height = row_shape, height
+    def __init__(self, row_shape: tuple[int, ...], height: int, dtype: type = np.float64) -> None:
+        self.row_shape, self.height, self.dtype = row_shape, height, dtype
         self._blocks: list[Array] = []
 
     def take(self, places: list[Place], count: int) -> Array:
@@ -51,7 +51,7 @@ class DenseRows:
         new = self.matrix(new)
         for block, rows, which in places:
             if block == len(self._blocks):
-                self._blocks.append(np.zeros((self.height, *self.row_shape)))
+                self._blocks.append(np.zeros((self.height, *self.row_shape), self.dtype))
             self._blocks[block][rows] = new[which]
 
     def truncate(self, tail: list[Place]) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from certified import constants, convex, gaussian, keeper, losses, noise, perturbed, printed, records, solver
-from certified.estimators import base, newton, scales
+from certified.estimators import base, newton, scales, shortcut
 from certified.objective import Objective
 from certified.reservoir import Draws, Reservoir
 from certified.retrain import Retrain
@@ -243,7 +243,7 @@ def gaps_that_are_one_too_long(patch):
 
 
 @fault(
-    "estimator-distance",
+    "estimator-distance/[bmr]*",
     "planted-distance/logistic-regression",
     "planted-distance/ridge",
     "audit/logistic-regression",
@@ -256,6 +256,11 @@ def a_solver_that_misses_the_request(patch):
 @fault("estimator-distance/binary", "estimator-distance/multinomial")
 def a_newton_step_trusted_without_its_remainder(patch):
     patch.setattr(newton.HessianModel, "distances", lambda *_: iter([0.0]))
+
+
+@fault("estimator-distance/large")
+def a_shortcut_that_drops_what_the_model_misses(patch):
+    wrap(patch, shortcut, "sgemv", lambda original, *args, trans=0: trans * original(*args, trans=trans))
 
 
 @fault("estimator-window")

@@ -107,11 +107,19 @@ class HessianModel:
         rounding = (self.problem.size + 2) * UNIT
         return (1 + 2 * rounding) * length(computed / self.root) + (self.slop + 1.01 * rounding * self.mass) * size
 
+    def gradient(self, start: Array, move: Array) -> tuple[Array, Array]:
+        """start + H move, and a bound on each entry's error."""
+        found, rounding = dsymv(1.0, self.matrix, move, 1.0, start), (self.problem.size + 4) * UNIT
+        return found, (self.slop + rounding * self.mass) * length(move * self.root) * self.root + rounding * np.abs(
+            start
+        )
+
     def distances(self, point: Point, step: Array, scales: Scales) -> Iterator[float]:
         """A bound on |S(θ + step − θ*)|; roughly what it would be with a new model; and the rounding part of that."""
         link, size = self.problem.link, length(step * self.root)
         residual = self._residual(dsymv(1.0, self.matrix, step, 1.0, point.gradient), size)
         error, turn = length(point.error / self.root), link.bend * self.longest
+        plain = math.inf if self.problem.free else length(point.error)  # the penalty makes H at least I
         moved = turn and turn * length(step * self.scale)
         # The step's length in the norm of H.
         energy = turn and math.sqrt(max(-ddot(step, point.gradient), 0) + 2 * size * residual)
@@ -122,7 +130,12 @@ class HessianModel:
             if not drift + moved < 20:
                 return math.inf
             missed = math.expm1(drift + moved / 2 + moved * moved / 24) * energy
-            slope = math.sqrt(jacobi) * (residual + error) + missed + math.exp(drift / 2) * blur
+            slope = (
+                math.sqrt(jacobi) * residual
+                + min(math.sqrt(jacobi) * error, plain)
+                + missed
+                + math.exp(drift / 2) * blur
+            )
             return stretch * local_distance(slope, drift + moved, reach, turn)
 
         drift, (jacobi, reach) = turn and point.drift, self.fresh

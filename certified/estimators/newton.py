@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
 from certified.errors import CertificationError
-from certified.estimators import large_columns
+from certified.estimators import large_columns, shortcut
 from certified.estimators.bounds import Singular
 from certified.estimators.curvature import HessianModel
 from certified.estimators.links import UNIT
@@ -45,6 +45,9 @@ class Solver:
         self.problem = problem
         self.model: HessianModel | None = None
         self.guess: HessianModel | Subspace | None = None  # the preconditioner
+        self.served = False
+        self.shortcut: shortcut.Shortcut | None = None
+        self.anchored: tuple[Point, HessianModel] | None = None  # what the shortcut's notes are for
         link, size, columns = problem.link, len(problem.records), problem.columns
         self.whole = problem.active is None and fits_hessian(size, columns, link.outputs)
         if link.outputs > 1:
@@ -65,11 +68,13 @@ class Solver:
             return
         if count > max(len(problem.records) // 4, 4) or count * problem.columns > 2**24:
             self.model, self.wasted = None, self.wasted if problem.link.bend else math.inf
-            self.point = self._evaluate(self.point.params, scales)
+            self.point, self.shortcut = self._evaluate(self.point.params, scales), None
             return
         rows: Matrix = problem.records.matrix(edit.rows)
         rows = problem.centred(rows) if problem.dense else rows.toarray()
         scores = problem.shift(self.point, rows, edit.targets, sign)
+        if self.shortcut is not None:
+            self.shortcut.follow(edit, scores)
         if self.model is not None:
             self.wasted = math.inf if self.point.drift > STALE else self.wasted
             try:
@@ -89,7 +94,9 @@ class Solver:
         """Parameters with a row for each output, their bound of at most `distance`, and the gradients that it took."""
         problem = self.problem
         try:
-            params, bound = self._solve(scales, distance * 15 / 16)  # the rest is for their own rounding
+            tolerance = distance * 15 / 16  # the rest is for their own rounding
+            params, bound = self._try_shortcut(scales, tolerance) or self._solve(scales, tolerance)
+            self._anchor_shortcut(scales)
         finally:
             problem.close()
         own = UNIT * problem.stretch(scales) * length((params.reshape(-1, problem.columns) * scales.columns).ravel())
@@ -101,6 +108,41 @@ class Solver:
             )
         gradients, problem.gradients = problem.gradients, 0
         return params.reshape(-1, problem.columns), bound, gradients
+
+    def _anchor_shortcut(self, scales: Scales) -> None:
+        """After a request's full pass. A fit leaves that to the first request, as there may never be one."""
+        point, model, served = self.point, self.model, self.served
+        self.served = True
+        if model is None or self.problem.wide or not shortcut.pays(self.problem, scales):
+            self.shortcut = None
+        elif point.scores is not None and served:
+            self.shortcut = self.shortcut or shortcut.Shortcut(self.problem)
+            self.shortcut.anchor(np.concatenate(point.scores), model)
+            self.anchored, point.scores = (point, model), None
+        elif self.anchored is not None and (self.anchored[0] is not point or self.anchored[1] is not model):
+            self.shortcut = None
+
+    def _try_shortcut(self, scales: Scales, tolerance: float) -> tuple[Array, float] | None:
+        anchor, model = self.point, self.model
+        if self.shortcut is None or model is None or self.wasted >= self.price:
+            return None
+        if not self.shortcut.missed.any():  # then a plain step may do, with no pass at all
+            step = model.step(anchor.gradient)
+            if (bound := next(model.distances(anchor, step, scales))) <= tolerance:
+                return anchor.params + step, bound
+        params = anchor.params + model.step(anchor.gradient + self.shortcut.missed)
+        for _ in range(2):
+            if (point := self.shortcut.evaluate(anchor, model, params, scales)) is None:
+                return None
+            step = model.step(point.gradient)
+            params, (bound, _, floor) = params + step, model.distances(point, step, scales)
+            if bound <= tolerance:
+                return params, bound
+            if floor > tolerance / 2:  # float32 has run out, and a full pass will move the anchor
+                break
+            self.wasted += 0.5
+        self.point = self._evaluate(params, scales, valued=False)
+        return None
 
     def _solve(self, scales: Scales, tolerance: float) -> tuple[Array, float]:
         """θ, and a bound of at most `tolerance` on |S(θ − θ*)|."""

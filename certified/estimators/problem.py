@@ -47,6 +47,7 @@ class Point:
     drift: float  # τ: how far the scores are from those of the Hessian model
     norms: Array | None  # of the columns; None once the records have changed
     value: float | None  # F, if it was asked for
+    scores: list[Array] | None = None  # by block, if a Hessian model was in use; None once the records have changed
 
 
 class Problem:
@@ -121,7 +122,7 @@ class Problem:
         total: Any = 0.0
         squares: Any = scales.squares if self.offset is None else 0.0
         residual_square = target_square = drift = value = 0.0
-        start = 0
+        start, kept = 0, []
         for rows, targets, transposed in blocks:
             if self.wide:
                 rows, targets = rows.astype(np.longdouble), targets.astype(np.longdouble)
@@ -137,6 +138,7 @@ class Problem:
             total = total + (_careful_pull(rows, residuals) if self.wide else self._pull(transposed, residuals))
             residual_square += ddot(flat := residuals.ravel("K"), flat)
             if reference is not None:
+                kept.append(scores)
                 drift = max(drift, link.drift(scores - reference[start : start + len(targets)]))
             start += len(targets)
         self.gradients += start
@@ -156,7 +158,7 @@ class Problem:
             value += ddot(np.tile(shared, link.outputs), params) / 2
             error += (link.outputs + 2) * UNIT * np.tile(most, link.outputs)
         blur = unit * ((self.columns + 2) * ddot(sizes, norms) + math.sqrt(target_square))
-        return Point(params, gradient, error, blur, drift + 2 * blur, norms, value if valued else None)
+        return Point(params, gradient, error, blur, drift + 2 * blur, norms, value if valued else None, kept or None)
 
     def blur(self, params: Array, scales: Scales) -> float:
         """The length of float64's rounding error over all the records' scores, for rows that are not centred."""
@@ -195,7 +197,7 @@ class Problem:
         norms = sizes[0] if len(rows) == 1 else np.sqrt(np.einsum("ij,ij->j", rows, rows))
         norms = norms if link.outputs == 1 else np.tile(norms, link.outputs)
         point.error = point.error + (self.weight * spill) * norms + UNIT * np.abs(point.gradient)
-        point.drift, point.norms, point.value = max(point.drift, 2 * blur), None, None
+        point.drift, point.norms, point.value, point.scores = max(point.drift, 2 * blur), None, None, None
         point.blur = math.hypot(point.blur, blur) if sign > 0 else point.blur
         return scores
 

@@ -15,7 +15,8 @@ from certified import CertificationError, LogisticRegression, Ridge
 from proofs_check import strategies
 from proofs_check.claims import interface
 from proofs_check.claims.streams import hidden_shift
-from proofs_check.evidence import AUDIT, Claim, Comparison
+from proofs_check.evidence import AUDIT, SEARCH, Claim, Comparison
+from proofs_check.reference import true_distance
 from proofs_check.search import claim
 from proofs_check.strategies import Record
 
@@ -170,6 +171,20 @@ def window(case: Case) -> Iterator[Comparison]:
             )
 
 
+def large(seed: int, scale: float) -> Iterator[Comparison]:
+    """Data large enough for the float32 shortcut, against scikit-learn's optimum."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(8100, 128)) * np.geomspace(0.3, 0.003, 128)
+    y, centres = X[:, 0] + rng.normal(size=len(X)) / 4 > 0, list[Any]()
+    model = LogisticRegression(random_state=seed).fit(X[:8000], y[:8000])
+    model.observer = centres.append
+    for i in range(math.ceil(60 * scale)):
+        model.delete(i) if i % 3 else model.add(X[[8000 + i // 3]], y[[8000 + i // 3]])
+        if i % 4 == 3:
+            found, precision = true_distance(centres[-1])
+            yield Comparison(found, centres[-1].bound + precision, case=f"request {i + 1}")
+
+
 def budget(case: tuple[float, float, int]) -> Comparison:
     epsilon, delta, size = case
     promise = (
@@ -204,6 +219,7 @@ CLAIMS = [
         cases=BUDGETS,
         examples=40,
     )(budget),
+    Claim("estimator-distance/large", NEAR, SOURCE, SEARCH, large),
     *interface.claims(_subject(LogisticRegression, 100), "logistic-regression"),
     *interface.claims(_subject(Ridge, 100), "ridge"),
     # The large noise leaves the solver the most room to stop short of the optimum.

@@ -134,3 +134,23 @@ def test_a_weak_penalty_on_raw_pixels_is_certified():
 def test_more_classes_than_the_large_columns_can_hold(capfd):
     assert LogisticRegression().fit(20 * RNG.normal(size=(600, 1)), np.arange(600)).coef_.shape == (600, 1)
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_float32_shortcut_is_within_its_error_and_keeps_no_deleted_row():
+    X = RNG.normal(size=(9000, 120)) * np.geomspace(3, 0.003, 120)
+    y = X[:, 0] + 3 * RNG.normal(size=9000) > 0
+    model = LogisticRegression().fit(X[:8500], y[:8500])
+    for i in range(20):
+        model.delete([i, 8499 - i])
+        model.add(X[8500 + i : 8501 + i], y[8500 + i : 8501 + i])
+    solver, scales = model._state.secret.solver, model._state.secret.tally.scales(False)
+    stored = b"".join(block.tobytes() for block in solver.shortcut.rows._blocks)
+    assert [X[i].astype(np.float32).tobytes() in stored for i in (19, 20, 8480, 8519)] == [False, True, False, True]
+    params = solver.point.params + 1e-3 * RNG.normal(size=121) / scales.columns
+    quick = solver.shortcut.evaluate(solver.point, solver.model, params, scales)
+    solver.problem.wide = True
+    exact = solver.problem.evaluate(params, scales, solver.model.scores, False)
+    beyond = np.maximum(np.abs(quick.gradient - exact.gradient) - quick.error, 0)
+    assert np.sqrt(beyond @ solver.model.apply(beyond)) <= quick.blur / 2
+    assert np.linalg.norm(quick.error) < np.linalg.norm(solver.shortcut.missed) / 10
+    assert exact.drift <= quick.drift
