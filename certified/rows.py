@@ -62,6 +62,10 @@ class DenseRows:
         # The spare block saves a stream that hovers at a boundary an allocation for each request.
         del self._blocks[tail[0][0] + 2 :]
 
+    def wipe(self) -> None:
+        for block in self._blocks:
+            block.fill(0)
+
     def block(self, number: int, size: int) -> Array:
         return self._blocks[number][: size - number * self.height]
 

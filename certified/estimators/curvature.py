@@ -56,6 +56,7 @@ class HessianModel:
         if self.scores is not None and sign < 0:
             scores = self.scores.take(edit.positions, axis=0)
             self.scores[edit.patch.positions] = self.scores.take(edit.movers, axis=0)
+            self.scores[edit.patch.size : edit.patch.old_size] = 0
         elif self.scores is not None:
             if edit.patch.size > len(self.scores):
                 spare = np.empty((edit.patch.size // 8 + len(rows), *scores.shape[1:]))

@@ -6,6 +6,7 @@ zero is a function of the records alone.
 
 import contextlib
 import math
+import operator
 from collections import deque
 from collections.abc import Callable
 
@@ -47,7 +48,6 @@ class Solver:
         self.guess: HessianModel | Subspace | None = None  # the preconditioner
         self.served = False
         self.shortcut: shortcut.Shortcut | None = None
-        self.anchored: tuple[Point, HessianModel] | None = None  # what the shortcut's notes are for
         link, size, columns = problem.link, len(problem.records), problem.columns
         self.whole = problem.active is None and fits_hessian(size, columns, link.outputs)
         if link.outputs > 1:
@@ -117,9 +117,8 @@ class Solver:
             self.shortcut = None
         elif point.scores is not None and served:
             self.shortcut = self.shortcut or shortcut.Shortcut(self.problem)
-            self.shortcut.anchor(np.concatenate(point.scores), model)
-            self.anchored, point.scores = (point, model), None
-        elif self.anchored is not None and (self.anchored[0] is not point or self.anchored[1] is not model):
+            self.shortcut.anchor(point, model)
+        elif self.shortcut and not all(map(operator.is_, self.shortcut.made_for or (None,), (point, model))):
             self.shortcut = None
 
     def _try_shortcut(self, scales: Scales, tolerance: float) -> tuple[Array, float] | None:

@@ -39,9 +39,15 @@ class Shortcut:
             self.rows.write([(number, slice(0, len(rows)), slice(None))], rows)
         self.notes = np.empty((3, 0))
         self.missed = np.zeros(problem.size)  # by the model, at the last point
+        self.made_for: tuple[Point, HessianModel] | None = None
 
-    def anchor(self, scores: Array, model: HessianModel) -> None:
-        """At the full pass that computed `scores`."""
+    def __del__(self) -> None:
+        # Once dropped, this copy is beyond the reach of later deletions.
+        self.rows.wipe()
+
+    def anchor(self, point: Point, model: HessianModel) -> None:
+        """At a full pass, whose scores it takes over."""
+        scores, point.scores, self.made_for = np.concatenate(point.scores or []), None, (point, model)
         link, targets = self.problem.link, np.concatenate([block.targets for block in self.problem.blocks()])
         assert model.scores is not None
         self.notes = np.stack([scores, link.residuals(scores, targets), link.weights(model.scores[: len(scores)])])
@@ -54,6 +60,7 @@ class Shortcut:
         if edit.removed:
             self.rows.truncate(locate(range(patch.size, patch.old_size), self.height))
             self.notes[:, patch.positions] = self.notes.take(edit.movers, axis=1)
+            self.notes[:, patch.size : patch.old_size] = 0
             return
         if patch.size > self.notes.shape[1]:
             self.notes = np.pad(self.notes, ((0, 0), (0, patch.size // 8 + len(scores))))
