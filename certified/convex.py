@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from certified import storage
 from certified.constants import MAX_PARAMETERS
-from certified.errors import integer
+from certified.errors import optional_seed
 from certified.exclusive import Guard, exclusive
 from certified.inputs import Array, Ids, aligned, column_names
 from certified.keeper import Keeper
@@ -39,8 +39,7 @@ class ConvexUnlearner(Keeper[Release]):
     def __post_init__(self) -> None:
         if not isinstance(self.loss, Loss):
             raise ValueError(f"loss must be an instance of certified.losses.Loss, not {self.loss!r}")
-        if self.random_state is not None:
-            self.random_state = integer("random_state", self.random_state, 0, 2**64)
+        self.random_state = optional_seed(self.random_state)
         self._check_settings()
         self._guard = Guard()
 

@@ -29,6 +29,16 @@ def integer(name: str, value: object, low: int, high: int) -> int:
     raise ValueError(f"{name} must be an integer from {low:,} to {high:,}, not {value!r}")
 
 
+def flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def optional_seed(value: object) -> int | None:
+    return None if value is None else integer("random_state", value, 0, 2**64)
+
+
 def choice(name: str, value: object, options: tuple[str, ...]) -> None:
     if value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")

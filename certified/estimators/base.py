@@ -11,7 +11,7 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from certified import storage
-from certified.errors import CertificationError, NotFittedError
+from certified.errors import CertificationError, NotFittedError, flag
 from certified.estimators.links import Link
 from certified.estimators.publishing import Engine, Plan, publish
 from certified.estimators.reading import read_labels
@@ -56,8 +56,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
         """The targets' mean, and the size of a typical score: 0 if the model is that mean, or one class."""
 
     def _make_plan(self) -> Plan:
-        if self.fit_intercept not in (True, False):
-            raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
+        flag("fit_intercept", self.fit_intercept)
         return Plan.checked(
             self._given(), self._weight(), self.epsilon, self.delta, self.noise, self.window, self.random_state
         )
@@ -190,7 +189,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
         return kept, None if self._state is None else self._snapshot(self._state)
 
     def __setstate__(self, saved: tuple[dict[str, Any], storage.Snapshot | None]) -> None:
-        self.__dict__.update(saved[0], _guard=Guard())
+        self.__dict__.update(saved[0])
         if saved[1] is not None:
             self._state = self._load(saved[1])._state
 

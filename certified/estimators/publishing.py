@@ -9,7 +9,7 @@ import numpy as np
 
 from certified import noise
 from certified.constants import MAX_PARAMETERS
-from certified.errors import CertificationError, integer, real
+from certified.errors import CertificationError, integer, optional_seed, real
 from certified.estimators.links import UNIT, Link
 from certified.estimators.newton import Solver, fits_hessian
 from certified.estimators.problem import Problem
@@ -47,10 +47,7 @@ class Plan(NamedTuple):
         cls, given: tuple[Any, ...], weight: float, epsilon: Any, delta: Any, noise: Any, window: Any, seed: Any
     ) -> "Plan":
         epsilon, delta = real("epsilon", epsilon, 0, 1e100), real("delta", delta, 0, 1)
-        window, seed = (
-            integer("window", window, 1, 2**20),
-            None if seed is None else integer("random_state", seed, 0, 2**64),
-        )
+        window, seed = integer("window", window, 1, 2**20), optional_seed(seed)
         # An eighth of ε at most pays for the sampler's rounding, whatever the number of parameters turns out to be.
         capacity = min(int(min(epsilon, 1000) / (16 * SAMPLER_ERROR * window)), MAX_PARAMETERS)
         shift = Mechanism.calibrate(epsilon, delta, max(capacity, 1) * window).shift / math.sqrt(window)

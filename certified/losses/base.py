@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from certified.constants import SLACK, Constants
-from certified.errors import CertificationError, real
+from certified.errors import CertificationError, flag, real
 from certified.inputs import Array, Matrix, bounded_rows, features, floats
 
 # Squares and products of declared bounds stay far from overflow and underflow.
@@ -34,9 +34,7 @@ class Loss(ABC):
         self._set("l2", real("l2", self.l2, 0, HUGE, closed=True))
         self._set("feature_bound", real("feature_bound", self.feature_bound, TINY, HUGE))
         self._set("radius", real("radius", self.radius, TINY, HUGE))
-        if self.fit_intercept not in (True, False):
-            raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
-        self._set("fit_intercept", bool(self.fit_intercept))
+        self._set("fit_intercept", flag("fit_intercept", self.fit_intercept))
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
