@@ -1,11 +1,14 @@
 """The saved file: an uncompressed .npz with a JSON header and numeric arrays. See docs/saving.md."""
 
+import contextlib
+import glob
 import json
 import os
 import sys
 import tempfile
 import zipfile
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -18,7 +21,7 @@ VERSION = 1
 
 class Snapshot(NamedTuple):
     header: dict[str, Any]
-    arrays: dict[str, Any]
+    arrays: Any  # by name. Those of an open file are read when they are asked for
 
 
 class Loadable(ABC):
@@ -35,16 +38,16 @@ def public_name(cls: type) -> str:
 
 
 def load(path: str | PathLike[str], **own: Any) -> Any:
-    """Open a saved model. Pass a loss of your own again as `loss=`: no code is read from the file."""
-    snapshot = read(path)
-    package, _, name = snapshot.header["class"].partition(".")
-    if package == __package__:
-        getattr(sys.modules[package], name, None)  # the library's own estimators load on first use
-    candidates = Loadable.__subclasses__()
-    for cls in candidates:
-        if public_name(cls) == snapshot.header["class"]:
-            return cls._load(snapshot, **own)
-        candidates += cls.__subclasses__()
+    """Open a saved model. Pass your own loss or network again, as `loss=` or `network=`: no code is read from the file."""
+    with read(path) as snapshot:
+        package, _, name = snapshot.header["class"].partition(".")
+        if package in (__package__, "empirical"):
+            getattr(sys.modules.get(package), name, None)  # the library's own classes load on first use
+        candidates = Loadable.__subclasses__()
+        for cls in candidates:
+            if public_name(cls) == snapshot.header["class"]:
+                return cls._load(snapshot, **own)
+            candidates += cls.__subclasses__()
     raise ValueError(f"{path} holds a {snapshot.header['class']}; import that class before loading it")
 
 
@@ -72,23 +75,32 @@ def write(path: str | PathLike[str], cls: type, snapshot: Snapshot) -> None:
             os.close(folder)
 
 
-def read(path: str | PathLike[str]) -> Snapshot:
-    with open(path, "rb") as file:
+def remove(path: str | PathLike[str]) -> None:
+    """Remove a saved file, and the drafts of it that killed processes left."""
+    target = Path(path).resolve()
+    for each in (target, *target.parent.glob(glob.escape(f".{target.name}.") + "?" * 8)):
+        each.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def read(path: str | PathLike[str]) -> Iterator[Snapshot]:
+    with open(path, "rb") as file, contextlib.ExitStack() as stack:
         try:
             # Checksums come first, since NumPy stops reading a member where its header says.
             with zipfile.ZipFile(file) as members:
                 if any(member.compress_type for member in members.infolist()) or members.testzip():
                     raise ValueError("a member is compressed or fails its checksum")
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                arrays = dict(archive)
-            header = json.loads(arrays.pop("header").tobytes())
+            arrays = stack.enter_context(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            header = json.loads(arrays["header"].tobytes())
             name, version = header.pop("format"), header.pop("version")
-            if (name, version) == (FORMAT, VERSION) and header.pop("arrays") != sorted(arrays):
+            if (name, version) == (FORMAT, VERSION) and sorted([*header.pop("arrays"), "header"]) != sorted(arrays):
                 raise ValueError("a member is missing")
         except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:
             raise ValueError(f"{path} is not a saved model, or is truncated or damaged") from error
-    if name != FORMAT:
-        raise ValueError(f"{path} is not a saved model")
-    if version != VERSION:
-        raise ValueError(f"{path} has format {version}, and this release reads {VERSION}; upgrade convex-unlearning")
-    return Snapshot(header, arrays)
+        if name != FORMAT:
+            raise ValueError(f"{path} is not a saved model")
+        if version != VERSION:
+            raise ValueError(
+                f"{path} has format {version}, and this release reads {VERSION}; upgrade convex-unlearning"
+            )
+        yield Snapshot(header, arrays)
