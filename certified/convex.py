@@ -44,7 +44,7 @@ class ConvexUnlearner(Keeper[Release]):
         self._guard = Guard()
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in self.__dataclass_fields__ and "_guard" in self.__dict__:
+        if name in self.__dataclass_fields__ and "_guard" in self.__dict__ and name in self._settings():
             raise AttributeError(f"{name} cannot change, since certificates rest on it; make and fit a new model")
         self.__dict__[name] = value
 
@@ -80,7 +80,11 @@ class ConvexUnlearner(Keeper[Release]):
         return self._serve(state, state.records.addition(rows, self.loss.encode(y), keys), started)
 
     def _settings(self) -> dict[str, Any]:
-        return {setting.name: getattr(self, setting.name) for setting in fields(self)}
+        return {
+            setting.name: getattr(self, setting.name)
+            for setting in fields(self)
+            if setting.metadata.get("setting", True)
+        }
 
     def _blank(self) -> Self:
         return type(self)(**self._settings())

@@ -102,15 +102,6 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
         # The penalty and the sample's size are tuned to the initial size, which growth makes stale too.
         return super()._outgrown(size, initial_size) or (self.calibration == "exact" and size > 2 * initial_size)
 
-    @staticmethod
-    def _optimise(objective: Objective, schedule: S, tolerance: float) -> tuple[Array, float]:
-        """Algorithm 1: a point learned from scratch, and its distance bound, which is within `tolerance`."""
-        if not schedule.paper:
-            return solver.minimise(objective, tolerance)
-        start = schedule.constants.optimum_bound
-        params = solver.descend(objective, np.zeros(objective.shape), schedule.learning_steps, start)
-        return params, schedule.learning_error(objective.rounding)
-
     def _publish(self, centre: Array, state: State, schedule: S, target: Target, purpose: str) -> Release:
         source = noise.entropy(self.random_state, "noise", purpose, state.request)
         params = noise.perturb(centre, target.sigma, source, schedule.mechanism.reach)
@@ -128,3 +119,12 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
             theorem=theorem,
         )
         return Release(params, self.loss, certificate, state.schema)
+
+
+def optimise(objective: Objective, schedule: Schedule, tolerance: float) -> tuple[Array, float]:
+    """Algorithm 1: a point learned from scratch, and its distance bound, which is within `tolerance`."""
+    if not schedule.paper:
+        return solver.minimise(objective, tolerance)
+    start = schedule.constants.optimum_bound
+    params = solver.descend(objective, np.zeros(objective.shape), schedule.learning_steps, start)
+    return params, schedule.learning_error(objective.rounding)

@@ -2,23 +2,28 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from certified import noise, printed, solver
 from certified.convex import Centre
 from certified.errors import integer, real
+from certified.executing import in_order
 from certified.inputs import Array
 from certified.keeper import Outcome
-from certified.noisy import COVERS, NoisyDescent
+from certified.noisy import COVERS, NoisyDescent, optimise
 from certified.objective import Objective
 from certified.records import Block, Edit
 from certified.reservoir import Draws, Reservoir
 from certified.schedule import Schedule, Target
 from certified.state import State
+
+Job = Callable[[Objective], tuple[Array, float]]  # gives a part's parameters and their bound
 
 _COVERS = COVERS.format("requests that do not depend on any release, cost or observed centre")
 _THEOREM = "Descent-to-Delete, PMLR Theorem 14, with the repairs and bounds of docs/theory.md"
@@ -85,19 +90,28 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
     Each of `copies` samples has n^xi records in n^(xi/2) parts. `steps` is a request's budget for each copy,
     in passes over the data. The certificate needs requests that do not depend on the releases. The other
     settings are those of `PerturbedDescent`.
+
+    With an `executor`, its workers optimise the parts, and are trusted with their records while they do. It can be
+    set at any time, and is not saved or copied.
     """
 
     copies: int = 4
+    executor: Executor | None = field(default=None, repr=False, metadata={"setting": False})
 
     def _check_settings(self) -> None:
         super()._check_settings()
         self.xi = real("xi", self.xi, 1, 4 / 3, closed=True)
         self.copies = integer("copies", self.copies, 1, 1000)
+        if self.executor is not None and not isinstance(self.executor, Executor):
+            raise ValueError("executor must be a concurrent.futures.Executor, such as Dask's client.get_executor()")
         if self.loss.l2 == 0:
             raise ValueError("PartitionedDescent needs a loss with l2 > 0")
 
     def _build_schedule(self, **shared: Any) -> PartitionedSchedule:
         return PartitionedSchedule(copies=self.copies, **shared)
+
+    def _blank(self) -> Self:
+        return type(self)(**self._settings(), executor=self.executor)
 
     def _grounds(self) -> tuple[str, str]:
         return _COVERS, _THEOREM
@@ -107,12 +121,8 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
         target, count = schedule.target(state.request, len(ids)), self.copies * schedule.parts
         sample = Reservoir(count * schedule.parts if ids else 0, ids, self._draws(state, purpose))
         parts = Parts(sample, np.empty((count, *self.loss.shape(state.records.columns))), np.empty(count))
-        gradients = 0
-        for part in range(count):
-            objective = self._objective(state, sample, part)
-            tolerance = target.learning - 2 * schedule.averaging_error
-            parts.params[part], parts.bounds[part] = self._optimise(objective, schedule, tolerance)
-            gradients += objective.gradients
+        learn = partial(optimise, schedule=schedule, tolerance=target.learning - 2 * schedule.averaging_error)
+        gradients = self._solve(state, parts, dict.fromkeys(range(count), learn))
         return self._outcome(state, parts, target, purpose, gradients, refit=True)
 
     def _unlearn(self, state: State, edit: Edit) -> Outcome:
@@ -128,19 +138,25 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
         )
         replaced = Counter(slot // schedule.parts for slot in slots)
         changed_in_copy = Counter(part // schedule.parts for part in replaced)
-        gradients = 0
+        rounding, jobs = constants.rounding(schedule.parts, schedule.parameters), {}
         for part, records in replaced.items():
-            objective = self._objective(state, parts.sample, part)
             # Each part meets the target itself, so the parts that a request leaves alone still do.
             bound = parts.bounds[part] + constants.replacement_sensitivity(schedule.parts, records)
             steps = max(
                 schedule.steps_at(state.request, changed_in_copy[part // schedule.parts]),
-                constants.steps_between(bound, target.distance - schedule.averaging_error, objective.rounding),
+                constants.steps_between(bound, target.distance - schedule.averaging_error, rounding),
             )
-            parts.params[part] = solver.descend(objective, parts.params[part], steps, bound)
-            parts.bounds[part] = constants.after(steps, bound, objective.rounding)
-            gradients += objective.gradients
+            jobs[part] = partial(_descend_part, parts.params[part].copy(), steps, bound)
+        gradients = self._solve(state, parts, jobs)
         return self._outcome(state, parts, target, "request", gradients, refit=False)
+
+    def _solve(self, state: State, parts: Parts, jobs: Mapping[int, Job]) -> int:
+        """Run each part's job, and count the gradients. Parts are gathered only as workers can take them."""
+        tasks = (partial(_run, job, self._objective(state, parts.sample, part)) for part, job in jobs.items())
+        gradients = 0
+        for part, (params, bound, count) in zip(jobs, in_order(self.executor, tasks), strict=True):
+            parts.params[part], parts.bounds[part], gradients = params, bound, gradients + count
+        return gradients
 
     def _draws(self, state: State, purpose: str) -> Draws:
         return Draws(noise.generator(self.random_state, "sample", purpose, state.request))
@@ -161,3 +177,11 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
             lambda: (self._objective(state, parts.sample, part) for part in range(len(parts.bounds))),
         )
         return Outcome(self._publish(centre.params, state, schedule, target, purpose), centre, parts, gradients, refit)
+
+
+def _descend_part(start: Array, steps: int, bound: float, objective: Objective) -> tuple[Array, float]:
+    return solver.descend(objective, start, steps, bound), objective.constants.after(steps, bound, objective.rounding)
+
+
+def _run(job: Job, objective: Objective) -> tuple[Array, float, int]:
+    return *job(objective), objective.gradients

@@ -13,7 +13,7 @@ from certified.gaussian import Mechanism
 from certified.inputs import Array
 from certified.keeper import Outcome
 from certified.noise import GRID
-from certified.noisy import COVERS, NoisyDescent
+from certified.noisy import COVERS, NoisyDescent, optimise
 from certified.objective import Objective
 from certified.records import Edit
 from certified.schedule import LEARNING_SHARE, Schedule, Target
@@ -148,7 +148,7 @@ class PerturbedDescent(NoisyDescent[PerturbedSchedule]):
 
     def _learn(self, state: State, purpose: str) -> Outcome:
         schedule, objective, target = self._problem(state)
-        iterate = Iterate(*self._optimise(objective, schedule, target.learning))
+        iterate = Iterate(*optimise(objective, schedule, target.learning))
         return self._outcome(state, objective, target, iterate, purpose, refit=True)
 
     def _unlearn(self, state: State, edit: Edit) -> Outcome:

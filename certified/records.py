@@ -18,6 +18,9 @@ class Block(NamedTuple):
     def of(cls, rows: Matrix, targets: Array) -> "Block":
         return cls(rows, targets, rows.T)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Block.of, self[:2]  # or the rows would travel twice
+
 
 class Patch(NamedTuple):
     """Records to put at rising positions, ids to retire, and the sizes before and after."""
