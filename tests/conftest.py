@@ -2,6 +2,7 @@ import os
 
 # Tests run in several processes on small arrays, where BLAS threads only contend.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 from hypothesis import HealthCheck, settings
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 import certified
+import empirical
 from certified import losses
 
 LOSS = losses.Logistic(l2=0.2, feature_bound=1.0, radius=10.0)
@@ -45,7 +46,7 @@ def contents(model):
 
 def interrupted(action, line):
     """Raise KeyboardInterrupt at the library's `line`-th executed line. Returns whether it got that far."""
-    folder, remaining = certified.__path__[0], [line]
+    folder, remaining = (certified.__path__[0], empirical.__path__[0]), [line]
 
     def trace(frame, event, _):
         if not frame.f_code.co_filename.startswith(folder):

@@ -1,0 +1,1 @@
+"""Methods that add and delete records."""

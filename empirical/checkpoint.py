@@ -1,0 +1,78 @@
+"""Keep a long fit's progress on disk, so that the same call resumes it."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from certified import storage
+from empirical.state import State
+
+INTERVAL = 30.0  # seconds between saves, or ten times what a save takes if that is more
+
+
+@dataclass
+class Checkpoint:
+    """The file is a saved model. It is also written on Ctrl-C, and removed when the fit ends, as it holds records."""
+
+    path: str | PathLike[str]
+    method: type
+    snapshot: Callable[[State], storage.Snapshot]
+    restore: Callable[[storage.Snapshot], State]
+    started: float  # by `time.perf_counter`, less what earlier attempts took
+    _latest: State | None = None
+    _due: float = 0.0
+
+    def __enter__(self) -> Self:
+        if not Path(self.path).resolve().parent.is_dir():
+            raise FileNotFoundError(f"cannot keep the checkpoint {self.path}: its folder does not exist")
+        self._due = time.monotonic() + INTERVAL
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            storage.remove(self.path)
+        elif issubclass(kind, KeyboardInterrupt) and self._latest is not None:
+            self._write(self._latest)
+
+    def resume(self, start: State) -> State:
+        """Where the fit that begins at `start` had got to."""
+        if not Path(self.path).exists():
+            return start
+        header, arrays = self.snapshot(start)
+        with storage.read(self.path) as saved:
+            same = {
+                "contents": saved.header["class"] == storage.public_name(self.method) and "cost" in saved.header,
+                "settings": saved.header.get("settings") == json.loads(json.dumps(header["settings"])),
+                "records or initial weights": saved.header.get("ids") == header["ids"]
+                and all(
+                    np.array_equal(array, saved.arrays.get(name))
+                    for name, array in arrays.items()
+                    if name != "params" and not name.startswith("memory.")
+                ),
+            }
+            for what, agrees in same.items():
+                if not agrees:
+                    raise ValueError(
+                        f"{self.path} is not a checkpoint of this fit: it has other {what}; remove it, or name another file"
+                    )
+            state = self.restore(saved)
+            state.network.gradients, seconds = saved.header["cost"]
+        self.started -= seconds
+        return state
+
+    def _write(self, state: State) -> None:
+        snapshot = self.snapshot(state)
+        snapshot.header["cost"] = state.network.gradients, time.perf_counter() - self.started
+        storage.write(self.path, self.method, snapshot)
+
+    def reached(self, state: State) -> None:
+        self._latest, started = state, time.monotonic()
+        if started >= self._due:
+            self._write(state)
+            self._due = time.monotonic() + max(INTERVAL, 10 * (time.monotonic() - started))

@@ -1,0 +1,110 @@
+"""Clipped gradient ascent on the leaving clients' records, and how far to go."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from certified.errors import integer, real
+from empirical.federated.fedavg import Averaging
+from empirical.network import flatten
+from empirical.records import Records
+from empirical.state import State
+
+PROBE = 500  # records on each side that a candidate model is scored on
+WORTHWHILE = 1e-3  # a longer step must improve the score by this much
+
+
+def even_sample(records: Records, size: int, rng: np.random.Generator) -> Tensor:
+    """Up to `size` rows, as many from each client as from another while it has them."""
+    shuffled = rng.permutation(len(records))
+    by_client = shuffled[np.argsort(records.owners[shuffled], kind="stable")]
+    owners = records.owners[by_client]
+    turns = np.arange(len(owners)) - np.searchsorted(owners, owners) + rng.random(len(owners))
+    return records.rows(by_client[np.argsort(turns)[:size]])
+
+
+class Referee:
+    """Scores weights from what the parties hold. Lower is better, and no trigger or test set is involved.
+
+    The score is the mean probability of the leaving records' own labels, plus `caution` times the mean total
+    variation between the old and the new predictions on the remaining clients' records, which is the harm. Weights
+    that do more harm than `limit` are not taken.
+    """
+
+    def __init__(self, state: State, gone: Records, caution: float, limit: float) -> None:
+        self._network, self._caution, self._limit = state.network, caution, limit
+        rng = state.generator("referee", state.request)
+        self._kept, (self._rows, self._labels) = even_sample(state.records, PROBE, rng), gone.sample(PROBE, rng)
+        self._before = state.network.logits(state.weights, self._kept).softmax(1)
+        self.best, self._least = state.weights, self._recall()
+
+    def _recall(self) -> float:
+        return float(self._network.logits(None, self._rows).softmax(1).gather(1, self._labels[:, None]).mean())
+
+    def consider(self, candidates: Iterable[Tensor]) -> Tensor:
+        """The best so far. Candidates go ever further, so the search ends once their harm alone is too much."""
+        for weights in candidates:
+            after = self._network.logits(weights, self._kept).softmax(1)
+            harm = float((after - self._before).abs().sum(1).mean()) / 2
+            if not (harm <= self._limit and self._caution * harm < self._least - WORTHWHILE):
+                break
+            if (score := self._caution * harm + self._recall()) < self._least - WORTHWHILE:
+                self.best, self._least = weights, score
+        return self.best
+
+
+@dataclass(eq=False, kw_only=True)
+class Ascending(Averaging):
+    """The leaving clients take `ascent_steps` up their loss, with gradients clipped to `ascent_clip`.
+
+    `caution` is what a point of change to the others' predictions weighs against a point of forgetting, and
+    `harm_limit` is the most that they may change.
+    """
+
+    ascent_steps: int = 20
+    ascent_clip: float = 1.0
+    caution: float = 2.0
+    harm_limit: float = 0.02
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self.ascent_steps = integer("ascent_steps", self.ascent_steps, 1, 10**6)
+        self.ascent_clip = real("ascent_clip", self.ascent_clip)
+        self.caution = real("caution", self.caution, closed=True)
+        self.harm_limit = real("harm_limit", self.harm_limit, 0, 1, closed=True)
+
+    def _ascent(self, state: State, gone: Records) -> Iterator[Any]:
+        """The change to the parameters after each step."""
+        network, rng = state.network, state.generator("ascent", state.request)
+        change = torch.zeros_like(state.weights[: network.size])
+        for _ in range(self.ascent_steps):
+            rows, labels = gone.sample(self.batch_size, rng)
+            network.load(network.moved(state.weights, change))
+            gradient = flatten(
+                network.backward(rows, labels, change.new_full((len(rows),), 1 / len(rows)), self._slope)
+            )
+            change = change + gradient * (self.learning_rate * (self.ascent_clip / gradient.norm()).clamp(max=1))
+            yield change
+
+
+@dataclass(eq=False, kw_only=True)
+class GradientAscent(Ascending):
+    """The server takes the ascent as it is, up to the step that the referee likes best."""
+
+    ascent_steps: int = 200
+    # With SFU's values it would stop before it had forgotten.
+    caution: float = 1.0
+    harm_limit: float = 1.0
+
+    def _forget(self, state: State, gone: Records) -> State:
+        state, scored = state.renormalised(), {*np.geomspace(1, self.ascent_steps, 40).round().tolist()}
+        path = (
+            state.network.moved(state.weights, change)
+            for step, change in enumerate(self._ascent(state, gone), 1)
+            if step in scored
+        )
+        return state._replace(weights=Referee(state, gone, self.caution, self.harm_limit).consider(path))

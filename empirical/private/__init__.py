@@ -1,0 +1,1 @@
+"""FL-MAC-RDP: private federated learning over a Gaussian multiple-access channel."""
