@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from certified.errors import choice, integer, real
 from certified.gaussian import gaussian_log_delta
 from certified.inputs import Array
 from proofs_check.evidence import Inconclusive
+from proofs_check.parallel import Workers
 from proofs_check.strategies import moderate_labels
 
 Make = Callable[[], Unlearner]
+BATCH = 50  # trials a task
 THRESHOLDS = (0.25, 0.5, 0.75, 1.0)  # of the way from the retrained mean to the unlearned one
 TAILS = (1.0, 2.0, 3.0)  # standard deviations beyond each mean
 
@@ -41,7 +44,7 @@ class Game:
         return replace(self, row=np.zeros_like(self.row), label=self.y[0])
 
     def fitted(self, make: Make) -> Unlearner:
-        rows = np.vstack([self.X, self.row])
+        rows = np.concatenate([self.X, np.asarray(self.row)[None]])
         return make().fit(rows, np.array([*self.y, self.label]), ids=list(range(len(rows))))
 
     def play(self, make: Make) -> tuple[Unlearner, Array]:
@@ -95,12 +98,18 @@ def audit(
     releases: int = 1,
     delta: float | None = None,
     confidence: float = 0.95,
+    seed: int | None = None,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
 ) -> Audit:
     """Audit what `make()` builds: a fresh, unfitted unlearner with randomness of its own each time.
 
     With several `releases`, the deletion is followed by empty requests, and the attacker averages them all.
     `delta` defaults to the certificate's, or to 1e-6 where there is none. A pilot, a quarter as long as the
     trials, picks the game and the test, so the trials themselves are not selected on.
+
+    With a `seed`, each model is built as `make(random_state=...)`, and the result is the same in any number of
+    processes, `jobs`, and on a Dask `scheduler`.
     """
     trials, releases = integer("trials", trials, 20, 10**7), integer("releases", releases, 1, 10**6)
     risk = 1 - real("confidence", confidence, 0, 1)
@@ -109,32 +118,49 @@ def audit(
         promise = games[0].fitted(make).release_.certificate
         delta = promise.delta if promise is not None and promise.delta < 1 else 1e-6
     delta = real("delta", delta, 0, 1, closed=True)
-    pilots = [_Pilot(game, *_play(make, game, max(trials // (4 * len(games)), 8), releases)) for game in games]
-    best = max(pilots, key=lambda pilot: pilot.separation)
-    _, ours, theirs = (side @ best.direction for side in _play(make, best.game, trials, releases))
+    seed, workers = seed if seed is None else integer("seed", seed, 0, 2**32), Workers(jobs, scheduler)
+    play, short = partial(_play, make, seed, releases), max(trials // (4 * len(games)), 8)
+    played = workers.map(
+        [partial(play, game, range(number * short, (number + 1) * short)) for number, game in enumerate(games)]
+    )
+    best = max(
+        (_Pilot(game, *sides) for game, sides in zip(games, played, strict=True)), key=lambda pilot: pilot.separation
+    )
+    numbers = range(len(games) * short, len(games) * short + trials)
+    played = workers.map(
+        [partial(play, best.game, numbers[first : first + BATCH], best.direction) for first in range(0, trials, BATCH)]
+    )
+    _, ours, theirs = map(np.concatenate, zip(*played, strict=True))
     bounds = _counting_bound(ours, theirs, best.thresholds, delta, risk), _gaussian_bound(ours, theirs, delta, risk)
     ceiling = _counting_bound(np.ones(trials), np.zeros(trials), [0.5] * len(best.thresholds), delta, risk)
     return Audit(*bounds, ceiling, delta, confidence, best.game.name, trials, releases)
 
 
-def _play(make: Make, game: Game, trials: int, releases: int) -> tuple[Array, Array, Array]:
-    """For each trial: the release before the deletion, the unlearned one and the retrained one."""
+def _play(
+    make: Any, seed: int | None, releases: int, game: Game, trials: range, direction: Array | None = None
+) -> tuple[Array, ...]:
+    """For each trial: the release before the deletion, the unlearned one and the retrained one, perhaps projected."""
 
     def published(model: Unlearner) -> Array:
         later = (np.ravel(model.delete([]).params) for _ in range(releases - 1))
         return sum(later, np.ravel(model.release_.params).astype(float)) / releases
 
     rounds = []
-    for _ in range(trials):
+    for trial in trials:
+        one, other = (
+            make if seed is None else partial(make, random_state=(seed << 31) + 2 * trial + side) for side in (0, 1)
+        )
         # The reference never saw the planted row, so a `retrained` that fails to forget cannot hide a leak.
-        (model, before), (blank, _) = game.play(make), game.blank().play(make)
+        (model, before), (blank, _) = game.play(one), game.blank().play(other)
         rounds.append((before, published(model), published(blank.retrained())))
     before, ours, theirs = (np.array(side) for side in zip(*rounds, strict=True))
     if ours.shape != theirs.shape:  # the shape itself gives the deleted record away
-        return np.ones((trials, 1)), np.ones((trials, 1)), np.zeros((trials, 1))
+        before, ours, theirs = np.ones((len(trials), 1)), np.ones((len(trials), 1)), np.zeros((len(trials), 1))
     if not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
         raise Inconclusive("a release has a NaN or an infinity")
-    return before if before.shape == ours.shape else ours, ours, theirs
+    sides = before if before.shape == ours.shape else ours, ours, theirs
+    # Not a matrix product, which may round equal rows differently and so tell an exact unlearner from itself.
+    return sides if direction is None else tuple((side * direction).sum(axis=1) for side in sides)
 
 
 class _Pilot:

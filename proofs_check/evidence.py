@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from proofs_check.options import CATALOGUE, EFFORTS
@@ -17,6 +18,7 @@ STATISTICS = "statistical test"
 AUDIT = "audit (statistical)"
 EXAMPLE = "worked example"
 
+NOT_RUN = "not run"
 FALSE_ALARM = 1e-6  # the chance that one statistical claim reports a violation that is not there
 
 
@@ -75,7 +77,7 @@ class Result:
     statement: str
     source: str
     evidence: str
-    status: str  # holds, violated or inconclusive
+    status: str  # holds, violated, inconclusive or not run
     expected: str  # violated, for a known error in a paper
     cases: int
     worst_ratio: float
@@ -85,7 +87,7 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        return self.status == self.expected
+        return self.status in (self.expected, NOT_RUN)
 
     def __str__(self) -> str:
         return f"{self.name} is {self.status}: {self.statement}\n{self.detail}\nReplay: {self.replay}"
@@ -105,11 +107,16 @@ class Claim:
     compare: Callable[[int, float], Iterable[Comparison]]
     expected: str = "holds"
     catalogue: str | None = None  # "module:name", where `unlearn verify` can find it
+    needs: str | None = None  # a package without which it is not run
+
+    @property
+    def available(self) -> bool:
+        return self.needs is None or find_spec(self.needs) is not None
 
     @property
     def sampled(self) -> bool:
         """Whether another seed gives other cases."""
-        return self.evidence in (SEARCH, STATISTICS, AUDIT) and self.expected == "holds"
+        return self.evidence in (SEARCH, STATISTICS, AUDIT) and self.expected == "holds" and self.available
 
     def replay(self, seed: int, effort: str) -> str:
         if self.catalogue is None:
@@ -120,7 +127,11 @@ class Claim:
 
     def run(self, seed: int = 0, effort: str = "default") -> Result:
         started, cases, skipped = time.perf_counter(), 0, 0
-        tightest = Comparison(0, 0, math.inf)
+        tightest, about = Comparison(0, 0, math.inf), (self.name, self.statement, self.source, self.evidence)
+        if not self.available:
+            return Result(
+                *about, NOT_RUN, self.expected, 0, 0.0, f"it needs {self.needs}", self.replay(seed, effort), 0.0
+            )
         try:
             for each in self.compare(seed, EFFORTS[effort]):
                 tightest = worst([tightest, each])
@@ -135,7 +146,6 @@ class Claim:
         except Exception as error:  # one broken check must neither pass nor hide the others
             status, detail = "inconclusive", "".join(traceback.format_exception(error, limit=-3))
         replay = self.replay(seed, effort)
-        about = self.name, self.statement, self.source, self.evidence
         return Result(
             *about, status, self.expected, cases, tightest.ratio, detail, replay, time.perf_counter() - started
         )
@@ -143,6 +153,6 @@ class Claim:
     def check(self, seed: int = 0, effort: str = "default") -> Result:
         """Run it, and raise `AssertionError` unless the result is the expected one."""
         result = self.run(seed, effort)
-        if not result.ok:
+        if result.status != self.expected:
             raise AssertionError(str(result))
         return result

@@ -19,7 +19,13 @@ class _Violated(Exception):
 
 
 def claim(
-    name: str, statement: str, *, cases: SearchStrategy[Any], source: str = "", examples: int = 100
+    name: str,
+    statement: str,
+    *,
+    cases: SearchStrategy[Any],
+    source: str = "",
+    examples: int = 100,
+    needs: str | None = None,
 ) -> Callable[[Measure], Claim]:
     """Turn a function from a case to a `Comparison`, or to several, into a `Claim`."""
 
@@ -27,7 +33,7 @@ def claim(
         def compare(seed: int, scale: float) -> list[Comparison]:
             return _search(measure, cases, seed, math.ceil(examples * scale))
 
-        return Claim(name, statement, source, SEARCH, compare)
+        return Claim(name, statement, source, SEARCH, compare, needs=needs)
 
     return decorate
 

@@ -3,28 +3,21 @@
 import dataclasses
 import fnmatch
 import itertools
-import multiprocessing
-import os
-import signal
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
 
-from threadpoolctl import threadpool_limits
-
 from certified.errors import choice, integer, real
 from proofs_check import report
-from proofs_check.evidence import Claim, Inconclusive, Interrupted, Result
+from proofs_check.evidence import NOT_RUN, Claim, Inconclusive, Interrupted, Result
 from proofs_check.naming import resolve
 from proofs_check.options import CATALOGUE, EFFORTS
+from proofs_check.parallel import Workers
 from proofs_check.report import claims as presentation
-
-Task = tuple[str, str, int, str]  # the catalogue, the claim's name, the seed, the effort
 
 
 @dataclass(frozen=True)
@@ -35,8 +28,8 @@ class Verification:
 
     @property
     def ok(self) -> bool:
-        """Every claim holds, but for known errors, which must show their counterexample."""
-        return all(result.ok for result in self.results)
+        """Every claim holds, but for known errors, which must show their counterexample. Some must have run."""
+        return all(result.ok for result in self.results) and any(result.status != NOT_RUN for result in self.results)
 
     def summary(self) -> str:
         return "\n\n".join(map(str, [presentation.table(self.results), *(r for r in self.results if not r.ok)]))
@@ -81,30 +74,31 @@ def verify(
     effort: str = "default",
     minutes: float = 0,
     jobs: int | None = 1,
+    scheduler: str | None = None,
     catalogue: str = CATALOGUE,
 ) -> Verification:
-    """Check the named claims in `jobs` processes (None for one a core). The results do not depend on `jobs`.
+    """Check the named claims in `jobs` processes (None for one a core), or on a Dask `scheduler`, with the same results.
 
     With `minutes`, every claim is run again and again with the following seeds until that time is up.
     """
     choice("effort", effort, tuple(EFFORTS))
     seed, claims = integer("seed", seed, 0, 2**32), select(names, catalogue)
-    jobs = os.cpu_count() or 1 if jobs is None else integer("jobs", jobs, 1, 1024)
+    workers = Workers(jobs, scheduler)
     deadline = time.monotonic() + 60 * real("minutes", minutes, closed=True)
     merged: dict[str, Result] = {}
 
-    def tasks() -> Iterator[Task]:
-        yield from ((catalogue, each.name, seed, effort) for each in claims)
+    def tasks() -> Iterator[Callable[[], Result]]:
+        yield from (partial(_run, catalogue, each.name, seed, effort) for each in claims)
         sampled = [each for each in claims if each.sampled]
         for later in itertools.count(seed + 1) if sampled else ():
             for each in sampled:
                 if time.monotonic() >= deadline:
                     return
-                yield catalogue, each.name, later, effort
+                yield partial(_run, catalogue, each.name, later, effort)
 
     total = None if minutes else len(claims)
     try:
-        for result in report.progress(_run_all(tasks(), min(jobs, total or jobs)), "claims", total):
+        for _, result in report.progress(workers.run(tasks(), total), "claims", total):
             merged[result.name] = _merge(merged[result.name], result) if result.name in merged else result
     except KeyboardInterrupt:
         done = [
@@ -119,27 +113,12 @@ def _not_reached(seed: int, scale: float) -> NoReturn:
     raise Inconclusive("the run was interrupted before this claim was checked")
 
 
-def _run(task: Task) -> Result:
-    catalogue, name, seed, effort = task
-    claim = load_claims(catalogue)[name]
-    with threadpool_limits(1):  # the problems are tiny, and the cores are taken by other claims
-        return claim.run(seed, effort)
-
-
-def _run_all(tasks: Iterator[Task], jobs: int) -> Iterator[Result]:
-    if jobs == 1:
-        yield from map(_run, tasks)
-        return
-    with ProcessPoolExecutor(
-        jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    ) as pool:
-        running: set[Future[Result]] = set()
-        while running := running | {pool.submit(_run, task) for task in itertools.islice(tasks, jobs - len(running))}:
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in done)
+def _run(catalogue: str, name: str, seed: int, effort: str) -> Result:
+    return load_claims(catalogue)[name].run(seed, effort)
 
 
 def _merge(one: Result, other: Result) -> Result:
     """The worse of two runs of a claim, with the cases and the time of both."""
-    worse = max(one, other, key=lambda result: (not result.ok, result.status == "violated", result.worst_ratio))
+    # The last key settles ties, which the order of arrival must not.
+    worse = max(one, other, key=lambda each: (not each.ok, each.status == "violated", each.worst_ratio, each.replay))
     return dataclasses.replace(worse, cases=one.cases + other.cases, seconds=one.seconds + other.seconds)

@@ -3,6 +3,8 @@
 import dataclasses
 import math
 from functools import partial
+from importlib import import_module
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -12,7 +14,9 @@ from certified.objective import Objective
 from certified.reservoir import Draws, Reservoir
 from certified.retrain import Retrain
 from certified.schedule import Schedule
-from proofs_check.claims import errata, streams
+from empirical.private import accounting, quantiser
+from empirical.private.channel import Channel
+from proofs_check.claims import errata, mac_proof, networks, streams
 
 FAULTS = {}
 Constants = constants.Constants
@@ -304,6 +308,60 @@ def a_trace_that_only_averaging_reveals(patch):
     wrap(patch, keeper.Keeper, "delete", delete)
 
 
+@fault("sfu-outputs")
+def a_subspace_that_lacks_a_vector(patch):
+    wrap(
+        patch,
+        import_module("empirical.federated.subspace"),
+        "_leading",
+        lambda original, *args: original(*args)[..., 1:],
+    )
+
+
+@fault("unrolling-identity", "amnesiac-remainder")
+def taking_back_nearly_all(patch):
+    network = import_module("empirical.network").Network
+    wrap(patch, network, "moved", lambda original, self, weights, change: original(self, weights, 0.999 * change))
+
+
+@fault("qsgd-unbiased", "mac-convergence")
+def rounding_down(patch):
+    never = SimpleNamespace(random=np.zeros)
+    wrap(
+        patch,
+        quantiser,
+        "quantise",
+        lambda original, vectors, levels, _, *norm: original(vectors, levels, never, *norm),
+    )
+
+
+@fault("qsgd-variance")
+def a_third_of_the_levels(patch):
+    wrap(
+        patch, quantiser, "quantise", lambda original, vectors, levels, *rest: original(vectors, levels // 3 + 1, *rest)
+    )
+
+
+@fault("levels-feasible")
+def only_the_total_capacity_is_checked(patch):
+    wrap(patch, Channel, "_spare", lambda original, *args: (original(*args)[0], original(*args)[1][..., -1:]))
+
+
+@fault("levels-optimal")
+def equal_levels(patch):
+    patch.setattr(Channel, "best_levels", lambda self, _: self.equal_levels())
+
+
+@fault("renyi-accounting")
+def half_of_the_rounds_are_counted(patch):
+    wrap(patch, accounting, "epsilon", lambda original, noise, rounds, delta: original(noise, rounds // 2 + 1, delta))
+
+
+@fault("clipped-sensitivity")
+def the_sensitivity_of_removing_a_record(patch):
+    scale(patch, import_module("empirical.private.clipping"), "sensitivity", 0.5)
+
+
 # The counterexamples must vanish once the paper's error is taken away.
 
 
@@ -336,3 +394,13 @@ def a_logarithmic_schedule(patch):
 @fault("erratum-8*")
 def redrawing_every_slot(patch):
     patch.setattr(Reservoir, "delete", lambda self, _, rest, draws: self.__init__(len(self.slots), rest, draws))
+
+
+@fault("erratum-mac")
+def the_corrected_steps(patch):
+    patch.setattr(mac_proof, "AS_PRINTED", False)
+
+
+@fault("amnesiac-is-retraining")
+def no_later_batch(patch):
+    patch.setattr(networks, "LATER_BATCHES", 0)

@@ -5,12 +5,28 @@ from proofs_check.claims import (
     errata,
     estimators,
     interface,
+    mac_proof,
+    networks,
     numerics,
     optimisation,
+    private,
     reservoir,
     streams,
     worst_case,
 )
 
-_MODULES = declared, optimisation, worst_case, numerics, streams, reservoir, interface, estimators, errata
+_MODULES = (
+    declared,
+    optimisation,
+    worst_case,
+    numerics,
+    streams,
+    reservoir,
+    interface,
+    estimators,
+    errata,
+    networks,
+    private,
+    mac_proof,
+)
 CATALOGUE = tuple(each for module in _MODULES for each in module.CLAIMS)

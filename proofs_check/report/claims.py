@@ -4,12 +4,14 @@ from xml.etree import ElementTree
 
 import matplotlib.figure
 
-from proofs_check.evidence import Result
+from proofs_check.evidence import NOT_RUN, Result
 from proofs_check.report.page import Figure, Section, Table, printable
 from proofs_check.report.style import COLOURS, literal, panels
 
 
 def _status(result: Result) -> str:
+    if result.status == NOT_RUN:
+        return f"{NOT_RUN}: {result.detail}"
     if result.expected == "violated":
         return "violated, as expected" if result.ok else f"{result.status.upper()}, but should be violated"
     return result.status if result.ok else result.status.upper()
@@ -63,9 +65,12 @@ def tightness(results: list[Result]) -> matplotlib.figure.Figure:
 
 def sections(results: list[Result], seed: int, effort: str) -> list[Section]:
     wrong = [each for each in results if not each.ok]
-    known = sum(each.ok and each.expected == "violated" for each in results)
+    held, known, absent = (
+        sum(each.ok and each.status == status for each in results) for status in ("holds", "violated", NOT_RUN)
+    )
     summary = (
-        f"Of {len(results)} claims checked with seed {seed} at {effort} effort, {len(results) - len(wrong) - known} hold"
+        f"Of {len(results)} claims checked with seed {seed} at {effort} effort, {held} hold"
+        + (f", {absent} were not run for want of a package" if absent else "")
         + (f", {known} are known errors that show their counterexample" if known else "")
         + (f", and {len(wrong)} did not give the expected result. " if wrong else ". ")
         + "Sampled evidence is not proof: it says that no counterexample was found, and how near one came."
@@ -84,7 +89,7 @@ def sections(results: list[Result], seed: int, effort: str) -> list[Section]:
     ]
     failures = {
         f"{each.name}: {_status(each)}": f"{each.detail}\n\n{each.replay}"
-        for each in wrong + [each for each in results if each.ok and each.status != "holds"]
+        for each in wrong + [each for each in results if each.ok and each.status == "violated"]
     }
     return [
         Section("The bounds, checked", blocks),
@@ -95,12 +100,15 @@ def sections(results: list[Result], seed: int, effort: str) -> list[Section]:
 def junit(results: list[Result]) -> "ElementTree.ElementTree[ElementTree.Element]":
     problems = [None if each.ok else "error" if each.status == "inconclusive" else "failure" for each in results]
     counts = {"tests": len(results), "failures": problems.count("failure"), "errors": problems.count("error")}
+    counts["skipped"] = sum(each.status == NOT_RUN for each in results)
     suite = ElementTree.Element("testsuite", {key: str(count) for key, count in counts.items()}, name="unlearn verify")
     for each, problem in zip(results, problems, strict=True):
         case = ElementTree.SubElement(
             suite, "testcase", name=printable(each.name), classname="claims", time=f"{each.seconds:.3f}"
         )
-        if problem:
+        if each.status == NOT_RUN:
+            ElementTree.SubElement(case, "skipped", message=each.detail)
+        elif problem:
             text = "\n".join(map(printable, str(each).splitlines()))
             ElementTree.SubElement(case, problem, message=_status(each)).text = text
     return ElementTree.ElementTree(suite)

@@ -1,12 +1,14 @@
 """The parts of a report, and writing them out. Users' text is escaped everywhere."""
 
 import base64
+import contextlib
+import contextvars
 import json
 import math
 import os
 import platform
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from importlib.metadata import version
 from os import PathLike
@@ -53,9 +55,22 @@ class Section:
     listings: dict[str, str] = field(default_factory=dict)  # title: verbatim text
 
 
+_QUIET = contextvars.ContextVar("quiet", default=False)
+
+
 def progress(items: Iterable[T], label: str, total: int | None) -> Iterable[T]:
     """Show a bar, on a terminal only."""
-    return tqdm(items, desc=label, total=total, leave=False, disable=not sys.stderr.isatty())
+    return tqdm(items, desc=label, total=total, leave=False, disable=_QUIET.get() or not sys.stderr.isatty())
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """No bars, as inside a task that has one already."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
 
 
 def environment() -> dict[str, str]:
@@ -65,13 +80,13 @@ def environment() -> dict[str, str]:
 
 
 def plain(value: Any) -> Any:
-    """`value` as strict JSON's types, with null for NaN and infinity."""
+    """`value` as strict JSON's types, with null for NaN and infinity. Finite arrays stay, to be listed one at a time."""
     if is_dataclass(value):
-        return {each.name: plain(getattr(value, each.name)) for each in fields(value)}
+        return {each.name: plain(getattr(value, each.name)) for each in fields(value) if not each.name.startswith("_")}
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
+        return value if np.isfinite(value).all() else plain(value.tolist())
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -82,7 +97,9 @@ def write(out: str | PathLike[str], title: str, sections: Sequence[Section], res
     folder, setting = Path(out), environment()
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "results.json", "w", encoding="utf-8") as file:
-        json.dump(plain(results | {"environment": setting}), file, allow_nan=False)
+        json.dump(
+            plain(results | {"environment": setting}), file, allow_nan=False, default=lambda array: array.tolist()
+        )
     images = {}
     for figure in (block for section in sections for block in section.blocks if isinstance(block, Figure)):
         with matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": figure.name}):

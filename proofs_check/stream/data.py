@@ -1,104 +1,202 @@
 """The records that a stream runs on."""
 
-import zipfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.datasets import load_digits
+from scipy import sparse
+from sklearn.datasets import load_digits, load_svmlight_file
 from sklearn.preprocessing import normalize
 
-from certified.inputs import Array, floats
+from certified.errors import choice, integer
+from certified.inputs import Matrix, floats
+from empirical.data import formats
+from proofs_check import memory
+from proofs_check.stream.options import TASKS
+from proofs_check.tables import cells, features
+from proofs_check.tables import log as logs
 
 EVEN_AND_ODD = ("0,2,4,6,8", "1,3,5,7,9")
-MAX_BYTES = 2**33
 MAX_CLASSES = 1000
+FEW_VALUES = 20  # whole-number labels with no more values than this are taken for classes
+SVMLIGHT = ".svm", ".svmlight", ".libsvm"
+File = str | PathLike[str]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows have unit length, a scaling that looks at no other record. Labels are positions in `classes`."""
+    """Rows have unit length, and nothing in a row depends on another record that a stream could delete.
+
+    Labels are positions in `classes`. In regression there are none, and the targets are standardised.
+    """
 
     name: str
     classes: tuple[str, ...]
-    X: Array
+    X: Matrix
     y: Any
-    X_test: Array
+    X_test: Matrix
     y_test: Any
+    notes: tuple[str, ...] = ()  # how the file was read
+    log: logs.Log | None = None
+
+    def subset(self, size: int) -> "Dataset":
+        """With `size` of the training records, drawn at random but always the same."""
+        kept = np.random.default_rng(0).permutation(len(self.y))[: integer("size", size, 8, len(self.y))]
+        return replace(self, X=self.X[kept], y=self.y[kept])
 
 
-def load(path: str | PathLike[str] | None = None, classes: Sequence[object] | None = None) -> Dataset:
-    """scikit-learn's digits, even against odd, or all the classes of an .npz file.
+class _Raw(NamedTuple):
+    X: Any  # a matrix, or a table's `Columns`
+    y: Any
+    ids: Any = None
+    tested: int = 0  # the last rows, if the file has a test set of its own
 
-    `classes` picks others: each entry is a label, or several joined by commas, and ["all"] is every label.
-    A fifth of the records is held out for testing, unless the file has a test set.
+
+def load(
+    path: File | None = None,
+    classes: Sequence[object] | None = None,
+    *,
+    label: str | None = None,
+    id_column: str | None = None,
+    task: str | None = None,
+    text: Sequence[str] = (),
+    log: File | None = None,
+    **layout: Any,
+) -> Dataset:
+    """scikit-learn's digits, even against odd, or a file, with any `log` of requests on it. See docs/data.md.
+
+    `classes` picks labels: each entry is one, or several joined by commas, and ["all"] is every label.
+    `layout` may give `header`, `separator`, `decimal` and `encoding`.
     """
+    how = cells.Layout(**layout)
+    for name, value, options in (("task", task, TASKS), ("decimal", how.decimal, (".", ","))):
+        if value is not None:
+            choice(name, value, options)
     if path is None:
-        name, parts, classes = "scikit-learn's digits", [load_digits(return_X_y=True)], classes or EVEN_AND_ODD
+        if label or id_column:
+            raise ValueError("--label and --id name columns of a table, so give --data too")
+        name, raw = "scikit-learn's digits", _Raw(*load_digits(return_X_y=True))
+        classes = classes or (None if task == "regression" else EVEN_AND_ODD)
     else:
-        name, parts = Path(path).name, _read(path)
-    parts = [(X, _labels(X, y)) for X, y in parts]
-    present = np.unique(parts[0][1]).tolist()
+        with _reading(path):
+            name, raw = Path(path).name, _read(Path(path), label, id_column, text, how)
+    if task is None and not classes and raw.y.dtype.kind == "f":
+        values = np.unique(raw.y[~np.isnan(raw.y)])
+        task = "regression" if len(values) > FEW_VALUES or (values % 1).any() else None
+    names, y = ((), _targets(raw.y, classes)) if task == "regression" else _classes(name, raw.y, classes)
+    usable, own = ~np.isnan(y), len(y) - raw.tested
+    notes = [] if usable.all() or classes else [f"{(~usable).sum():,} records without a label are left out."]
+    if task is None and not classes and raw.y.dtype.kind == "f" and len(names) > 2:
+        notes.append(
+            "The labels are a few whole numbers, so they are taken for classes; `--task regression` says otherwise."
+        )
+    requests = None
+    if log is not None:
+        with _reading(log):
+            requests = logs.read(
+                Path(log), np.arange(own).astype(str) if raw.ids is None else raw.ids, id_column, how.encoding
+            )
+    train, test = _split(usable, own, requests)
+    if len(train) < 8 or len(test) == 0:
+        raise ValueError(f"{name} has too few records in these classes: a stream needs 8, and one to test on")
+    X, read_as = raw.X.encode(test) if isinstance(raw.X, features.Columns) else (raw.X, [])
+    y = np.nan_to_num(y).astype(np.intp) if names else features.standardised(y, test)
+    if requests is not None:
+        position = np.full(len(y), -1)
+        position[train] = np.arange(len(train))
+        kept = position[requests.rows] >= 0
+        requests = logs.Log(position[requests.rows][kept], requests.adds[kept])
+        notes += [f"{(~kept).sum():,} requests for records that are left out or held out for testing are skipped."] * (
+            not kept.all()
+        )
+    return Dataset(name, names, _unit(X, train), y[train], _unit(X, test), y[test], (*read_as, *notes), requests)
+
+
+@contextlib.contextmanager
+def _reading(path: File) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise error if str(path) in str(error) else ValueError(f"cannot use {path}: {error}") from None
+
+
+def _read(path: Path, label: str | None, id_column: str | None, text: Sequence[str], layout: cells.Layout) -> _Raw:
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsx", ".ods", ".gz", ".zip", ".bz2", ".xz"):
+        raise ValueError("it is a workbook or is compressed; save or unpack it as CSV")
+    if suffix not in (".npz", *SVMLIGHT) and label is not None:
+        return _Raw(*features.read(path, label, id_column, text, layout))
+    if label or id_column:
+        raise ValueError("its columns have no names, so leave out --label and --id")
+    if suffix == ".npz":
+        arrays = formats.npz(path)
+        rows = [X.reshape(len(X), np.prod(X.shape[1:], dtype=int)) for X in arrays[::2]]
+        y = np.concatenate([formats.labels(*pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)])
+        if rows[0].shape[1] != rows[-1].shape[1]:
+            raise ValueError(f"training rows have {rows[0].shape[1]} features and test rows have {rows[-1].shape[1]}")
+        return _Raw(np.concatenate(rows), y, tested=len(y) - len(rows[0]))
+    memory.require(4 * path.stat().st_size, f"reading {path.name}")
+    try:
+        X, y = load_svmlight_file(str(path))
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"it is not in svmlight format ({str(error)[:100]}); for a table, give --label") from None
+    return _Raw(sparse.csr_array(X), y)
+
+
+def _targets(y: Any, classes: object) -> Any:
+    if classes or y.dtype.kind not in "biuf" or np.isinf(y).any():
+        raise ValueError("regression needs labels that are finite numbers, and takes no --classes")
+    return y.astype(float)
+
+
+def _classes(name: str, y: Any, classes: Sequence[object] | None) -> tuple[tuple[str, ...], Any]:
+    """The classes' names, and each record's position among them, or NaN. As text, 3, 3.0 and "3" are one label."""
+    values, codes = np.unique(y, return_inverse=True)
+    labels = (
+        ["" if each != each else str(each).removesuffix(".0") for each in values.tolist()]
+        if y.dtype.kind == "f"
+        else values.astype(str).tolist()
+    )
+    present = sorted(set(labels) - {""})
+    if classes is None and len(set(map(cells.folded, present))) < len(present) and max(map(len, present)) > 1:
+        raise ValueError(
+            f"some labels differ only in case: {', '.join(present[:20])}; join them as in `--classes yes,Yes no`, or give `--classes all`"
+        )
     names = present if classes is None or list(classes) == ["all"] else [str(group) for group in classes]
+    if not 2 <= len(names) <= MAX_CLASSES:
+        raise ValueError(f"a stream needs from 2 to {MAX_CLASSES:,} classes, and there are {len(names):,}")
     groups = [[group] if group in present else group.split(",") for group in names]
     position = {label: number for number, group in enumerate(groups) for label in group}
     if missing := [label for label in position if label not in present]:
         raise ValueError(f"{name} has no class {missing[0]!r}; its classes are {', '.join(present[:20])}")
-    if not 2 <= len(groups) <= MAX_CLASSES or len(position) < sum(map(len, groups)):
-        raise ValueError(f"a stream needs from 2 to {MAX_CLASSES:,} classes, with no label in two of them")
-    parts = [_select(X, y, position) for X, y in parts]
-    if len(parts) == 1:
-        ((X, y),) = parts
-        test, train = np.split(np.random.default_rng(0).permutation(len(y)), [len(y) // 5])
-        parts = [(X[train], y[train]), (X[test], y[test])]
-    (X, y), (X_test, y_test) = parts
-    if X.shape[1] != X_test.shape[1]:
-        raise ValueError(f"training rows have {X.shape[1]} features and test rows have {X_test.shape[1]}")
-    if len(y) < 8 or len(y_test) == 0:
-        raise ValueError(f"{name} has too few records in these classes: a stream needs 8, and one to test on")
-    return Dataset(name, tuple(names), X, y, X_test, y_test)
+    if len(position) < sum(map(len, groups)):
+        raise ValueError("there must be no label in two classes")
+    return tuple(names), np.array([position.get(label, np.nan) for label in labels])[codes]
 
 
-def _read(path: str | PathLike[str]) -> list[tuple[Any, Any]]:
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as members:
-                if sum(member.file_size for member in members.infolist()) > MAX_BYTES:
-                    raise ValueError(f"it unpacks to more than {MAX_BYTES >> 30} GiB")
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                keys = {key.lower(): key for key in archive}
-                if len(keys) < len(archive):
-                    raise ValueError("two of its arrays have names that differ only in case")
-                for layout in (["x_train", "y_train", "x_test", "y_test"], ["x_train", "y_train"], ["x", "y"]):
-                    if keys.keys() >= set(layout):
-                        arrays = [archive[keys[key]] for key in layout]
-                        return list(zip(arrays[::2], arrays[1::2], strict=True))
-                raise ValueError(
-                    f"it needs arrays x_train, y_train, x_test and y_test, or X and y, but has {list(archive)}"
-                )
-        except (zipfile.BadZipFile, ValueError, EOFError) as error:
-            raise ValueError(f"cannot read {path} as an .npz file of records: {error}") from error
+def _split(usable: Any, own: int, requests: logs.Log | None) -> tuple[Any, Any]:
+    """Rows from `own` on are the file's test set. Without one a fifth is held out, from those no request names if possible."""
+    rows = np.flatnonzero(usable)
+    if own < len(usable):
+        return rows[rows < own], rows[rows >= own]
+    train, test = (rows[part] for part in formats.held_out(len(rows)))
+    if requests is not None:
+        shuffled = np.r_[test, train]
+        quiet = shuffled[~np.isin(shuffled, requests.rows)][: len(test)]
+        if 4 * len(quiet) >= len(test):
+            return shuffled[~np.isin(shuffled, quiet)], quiet
+    return train, test
 
 
-def _labels(X: Any, y: Any) -> Any:
-    """Labels as text, so that 3, 3.0 and "3" are one class."""
-    if X.ndim < 2 or y.shape not in ((len(X),), (len(X), 1)):
-        raise ValueError(f"there must be one label for each row, but the shapes are {X.shape} and {y.shape}")
-    if y.dtype.kind == "f":
-        if not (np.isfinite(y) & (y == np.round(y))).all():
-            raise ValueError("labels must be classes, but some are fractions, NaN or infinite")
-        y = y.astype(np.int64)
-    return y.ravel().astype(str)
-
-
-def _select(X: Any, y: Any, position: dict[str, int]) -> tuple[Array, Any]:
-    kept = np.flatnonzero(np.isin(y, list(position)))
-    rows = floats("the features", X.reshape(len(X), np.prod(X.shape[1:]))[kept])
-    if not (finite := np.isfinite(rows).all(axis=1)).all():
+def _unit(X: Any, kept: Any) -> Matrix:
+    memory.require(8 * len(kept) * X.shape[1] * (not sparse.issparse(X)), "holding the records as float64")
+    rows = X[kept] if sparse.issparse(X) else floats("the features", X[kept])
+    if not (finite := np.isfinite(np.ravel(abs(rows * 0).sum(axis=1)))).all():
         raise ValueError(f"row {kept[finite.argmin()]} has a NaN or an infinity")
-    if rows.size:  # by the largest entry first, so that squares cannot overflow
-        rows = normalize(normalize(rows, "max", copy=False), copy=False)
-    return rows, np.array([position[label] for label in y[kept].tolist()], dtype=np.intp)
+    return normalize(
+        normalize(rows, "max", copy=False), copy=False
+    )  # by the largest entry first, so that squares cannot overflow

@@ -1,9 +1,12 @@
 """Run one unlearner on a stream and record what it does."""
 
+import contextlib
 import itertools
 import math
+import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +18,10 @@ from certified.losses import Loss
 from certified.objective import Objective
 from proofs_check.reference import estimator_risk, scikit_learn_optimum, true_distance
 from proofs_check.report import progress
+from proofs_check.resuming import file_name
 from proofs_check.stream.data import Dataset
 from proofs_check.stream.growth import Judgement, judge
+from proofs_check.stream.journal import Journal
 from proofs_check.stream.requests import Stream
 
 LEAST_ERROR = 1e-12  # smaller excess risks are rounding
@@ -29,11 +34,13 @@ class Sample:
     request: int
     size: int
     excess_risk: float
-    test_accuracy: float
+    test_accuracy: float  # R² in regression
     sigma: float
     certified_distance: float
     true_distance: float  # of the noise-free parameters from their optimum
     distance_precision: float
+    disagreement: float = math.nan  # with `retrained()`, on the test records
+    retrained_distance: float = math.nan  # of the parameters, over the length of the retrained ones
 
 
 @dataclass(frozen=True)
@@ -76,37 +83,88 @@ class Bench:
     stream: Stream
     requests: int
     budget: float  # seconds of requests for each unlearner
+    folder: Path | None = None  # where runs can be resumed from
+    comparisons: int = 0  # samples that are also compared with retraining
     reached: int = 0  # the request in progress
     _least_risk: dict[int, float] = field(default_factory=dict)
 
     def run(self, name: str, model: Unlearner, theorem: str) -> Run:
-        X, y, initial = self.data.X, self.data.y, self.stream.initial
-        self.reached = 0
-        held, samples, latest = dict(enumerate(initial.tolist())), [], [None]
+        with tempfile.TemporaryDirectory() as scratch:
+            journal = Journal((self.folder or Path(scratch)) / file_name(name), self.folder is not None)
+            if not journal.about.get("ended"):
+                model, served = journal.open(model)
+                with contextlib.closing(journal):
+                    self._serve(name, model, served, journal)
+            log, samples = journal.requests(), [Sample(**each) for each in journal.samples()]
+        return Run(
+            name,
+            theorem,
+            len(log) == self.requests,
+            journal.about["fit_passes"],
+            *(log[each] for each in log.dtype.names),
+            samples,
+        )  # type: ignore[call-arg]
+
+    def _serve(self, name: str, model: Any, served: int, journal: Journal) -> None:
+        self.reached, group, latest = served, self.stream.group, [None]
+        held, requests = dict(enumerate(self.stream.initial.tolist())), itertools.islice(self.stream, self.requests)
         if hasattr(model, "observer"):
             model.observer = lambda centre: latest.__setitem__(0, centre)
-        model.fit(X[initial], y[initial], ids=list(held))
-        fit_passes, spent, number = model.cost_.gradients / len(held), 0.0, 0
-        log = np.zeros(self.requests, dtype="i8,i8,f8,?")
-        sampled = {*range(1, 9), *np.geomspace(8, self.requests, 28).round().astype(int).tolist()}
-        for number, (key, row) in enumerate(progress(itertools.islice(self.stream, self.requests), name, len(log)), 1):
-            self.reached, started = number, time.perf_counter()
-            release = model.delete([key]) if row is None else model.add(X[row : row + 1], y[row : row + 1], ids=[key])
-            seconds = time.perf_counter() - started
+        if not served:
+            self._give(model.fit, model, list(held), list(held.values()))
+            journal.note(fit_passes=model.cost_.gradients / (group * len(held)))
+        spent = journal.requests()["seconds"].sum() if served else 0.0
+        compared = {*np.linspace(0, self.requests, self.comparisons + 1).round().tolist()[1:]}
+        sampled = {*range(1, 9), *np.geomspace(8, self.requests, 28).round().astype(int).tolist(), *compared}
+        for number, (key, row) in enumerate(progress(requests, name, self.requests), 1):
             if row is None:
                 del held[key]
             else:
                 held[key] = row
-            if (covered := getattr(release.certificate, "size", len(held))) != len(held):
-                raise ValueError(f"its certificate is for {covered} records, but there are {len(held)}")
-            log[number - 1] = len(held), model.cost_.gradients, seconds, getattr(model.cost_, "refit", False)
+            if number <= served:
+                continue
+            self.reached, started = number, time.perf_counter()
+            if row is None:
+                release = model.delete([key] if _federated(model) else self._spread([key]))
+            else:
+                release = self._give(model.add, model, [key], [row])
+            seconds, size = time.perf_counter() - started, group * len(held)
+            if (covered := getattr(release.certificate, "size", size)) != size:
+                raise ValueError(f"its certificate is for {covered} records, but there are {size}")
+            journal.request(size, model.cost_.gradients, seconds, bool(getattr(model.cost_, "refit", False)))
             spent += seconds
             if number in sampled or spent > self.budget:
-                samples.append(self._sample(number, list(held.values()), release, latest[0]))
+                sample = self._sample(number, self._spread(list(held.values())), release, latest[0])
+                journal.sample(
+                    asdict(sample) | (self._compare(release, model.retrained().release_) if number in compared else {})
+                )
             if spent > self.budget:
                 break
-        sizes, gradients, times, refit = (log[f"f{column}"][:number] for column in range(4))
-        return Run(name, theorem, number == self.requests, fit_passes, sizes, gradients, times, refit, samples)
+            journal.save_if_due(model, number)
+        journal.commit(ended=True)
+
+    def _spread(self, numbers: list[int]) -> list[int]:
+        """From the stream's rows or ids to those of the records."""
+        group = self.stream.group
+        return numbers if group == 1 else [number * group + each for number in numbers for each in range(group)]
+
+    def _give(self, method: Any, model: Any, keys: list[int], rows: list[int]) -> Any:
+        chosen = (
+            slice(rows[0] * self.stream.group, (rows[0] + 1) * self.stream.group)
+            if len(rows) == 1
+            else self._spread(rows)
+        )
+        clients = {"clients": np.repeat(keys, self.stream.group)} if _federated(model) else {}
+        return method(self.data.X[chosen], self.data.y[chosen], ids=self._spread(keys), **clients)
+
+    def _compare(self, ours: Any, theirs: Any) -> dict[str, float]:
+        same = np.shape(ours.params) == np.shape(theirs.params)
+        return {
+            "disagreement": float(np.mean(ours.predict(self.data.X_test) != theirs.predict(self.data.X_test))),
+            "retrained_distance": float(np.linalg.norm(ours.params - theirs.params) / np.linalg.norm(theirs.params))
+            if same
+            else math.nan,
+        }
 
     def _sample(self, number: int, rows: list[int], release: Any, centre: Any) -> Sample:
         excess = distance = precision = math.nan
@@ -120,7 +178,14 @@ class Bench:
             excess = objective.value(objective.project(release.params)) - self._least_risk[number]
         if centre is not None:
             distance, precision = true_distance(centre, centre.bound / 1e4)
-        predicted = np.clip(np.rint(release.predict(self.data.X_test)), 0, len(self.data.classes) - 1)
-        accuracy = float(np.mean(predicted == self.data.y_test))
+        predicted, truth = release.predict(self.data.X_test), self.data.y_test
+        if self.data.classes:
+            accuracy = float(np.mean(np.clip(np.rint(predicted), 0, len(self.data.classes) - 1) == truth))
+        else:
+            accuracy = float(1 - np.mean((predicted - truth) ** 2) / (truth.var() or 1))
         sigma, certified = (getattr(release.certificate, name, math.nan) for name in ("sigma", "distance"))
         return Sample(number, len(rows), excess, accuracy, sigma, certified, distance, precision)
+
+
+def _federated(model: Any) -> bool:
+    return getattr(model, "unit", None) == "client"

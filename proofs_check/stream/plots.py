@@ -64,7 +64,7 @@ def cost(runs: list[Run]) -> Figure:
     return figure
 
 
-def accuracy(runs: list[Run]) -> Figure:
+def accuracy(runs: list[Run], regression: bool) -> Figure:
     figure, (risk, test) = panels(1, 2, 3.9, sharex=True)
     for run in runs:
         numbers, style = _column(run, "request"), _line(runs, run) | {"marker": ".", "markersize": 4, "linewidth": 1}
@@ -73,8 +73,9 @@ def accuracy(runs: list[Run]) -> Figure:
     risk.set(xscale="log", xlabel="request i", title="Excess risk")
     if any(np.isfinite(_column(run, "excess_risk")).any() for run in runs):
         risk.set(yscale="log")
-    test.set(xlabel="request i", title="Test accuracy")
-    test.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
+    test.set(xlabel="request i", title="Test R²" if regression else "Test accuracy")
+    if not regression:
+        test.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
     _legend(figure, runs)
     return figure
 

@@ -10,7 +10,7 @@ from proofs_check.report.page import printable
 from proofs_check.stream import plots
 from proofs_check.stream.growth import DRIFT
 from proofs_check.stream.measure import Run
-from proofs_check.stream.options import PATTERNS
+from proofs_check.stream.options import CERTIFIED, PATTERNS
 
 SWAMPED = 0.1  # an excess risk that is a good part of what there is to learn
 
@@ -38,8 +38,8 @@ def verdicts(runs: list[Run]) -> Table:
     )
 
 
-def costs(runs: list[Run]) -> Table:
-    rows = []
+def costs(runs: list[Run], settings: dict[str, Any]) -> Table:
+    rows, (score, form) = [], ("Test accuracy", ".1%") if settings["classes"] else ("Test R²", ".3f")
     for run in runs:
         last, refits, drift = run.samples[-1], int(run.refit.sum()), run.judgement.log_drift
         rows.append(
@@ -52,19 +52,29 @@ def costs(runs: list[Run]) -> Table:
                 _number(last.sigma, ".2g"),
                 _number(last.excess_risk, ".1e"),
                 _number(math.exp(drift.value), ".2g"),
-                _number(last.test_accuracy, ".1%"),
+                _number(last.test_accuracy, form),
             ]
         )
     return Table(
-        ["Unlearner", "Fit", "Mean request", "Refits", "Mean ms", "σ", "Excess risk", "Error drift", "Test accuracy"],
+        ["Unlearner", "Fit", "Mean request", "Refits", "Mean ms", "σ", "Excess risk", "Error drift", score],
         rows,
         "Cost, in passes over the current data, with refits apart; the time includes them. σ, excess risk and "
         f"accuracy are the last release's. Drift is the late error over the early one, each multiplied by the squared share of the data that is left, as the theorems allow; above {DRIFT:g} it counts as growth.",
     )
 
 
+def _task(settings: dict[str, Any]) -> str:
+    classes = settings["classes"]
+    return (
+        f"Classes: {' | '.join(classes[:20])}{' | …' * (len(classes) > 20)}."
+        if classes
+        else "Regression, on standardised targets."
+    )
+
+
 def notes(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -> list[str]:
-    found = [f"“{printable(name)}” has no result: {printable(why)}." for name, why in failures.items()]
+    found = [printable(each) for each in (_task(settings), *settings["notes"])] if settings["notes"] else []
+    found += [f"“{printable(name)}” has no result: {printable(why)}." for name, why in failures.items()]
     for run in runs:
         name = f"“{printable(run.name)}”"
         if run.judgement.verdict != "strong":
@@ -87,12 +97,17 @@ def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]
     if settings["steps"] or settings["sigma"]:
         noise = f"I = {settings['steps']} steps" if settings["steps"] else f"σ = {settings['sigma']:g}"
     setup = (
-        "Data: {data}, classes {names}; {initial_size:,} initial records of {features:,} features, scaled to unit "
-        "length, and {test_size:,} test records. Stream: {requests:,} single requests, {how}, seed {seed}. Loss: {loss}. "
-    ).format(**settings, names=" | ".join(settings["classes"][:20]), how=PATTERNS[settings["pattern"]])
-    if settings["built_in"]:
+        "Data: {data}; {initial_size:,} initial records of {features:,} features, scaled to unit length, and "
+        "{test_size:,} test records. {task} Stream: {requests:,} requests of {group:,} record{s}, {how}, seed {seed}. Loss: {loss}. "
+    ).format(
+        **settings,
+        task=_task(settings),
+        s="s" * (settings["group"] > 1),
+        how=PATTERNS.get(settings["pattern"], "replayed from a log"),
+    )
+    if CERTIFIED.keys() & settings["built_in"]:
         setup += (
-            f"The built-in unlearners use ε = {settings['epsilon']:g}, δ = {settings['delta']:g} and seeded noise, and "
+            f"The certified unlearners use ε = {settings['epsilon']:g}, δ = {settings['delta']:g} and seeded noise, and "
             f"the paper's use {noise} and the {settings['calibration']} calibration. Fits use an accelerated solver and "
             "the paper's requests use plain gradient descent, so a fit can cost less than a request."
         )
@@ -106,7 +121,7 @@ def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]
     )
     quality = Figure(
         "accuracy",
-        plots.accuracy(runs),
+        plots.accuracy(runs, regression=not settings["classes"]),
         "Sampled releases. Excess risk is that of the release, projected on the ball, over the exact optimum of the "
         "current records. Values below 10⁻¹² are rounding, and are drawn there.",
     )
@@ -124,7 +139,7 @@ def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]
     return [
         Section(
             "How cost grows over the stream",
-            [setup, verdicts(runs), " ".join(notes(settings, runs, failures)), cost, costs(runs)],
+            [setup, verdicts(runs), " ".join(notes(settings, runs, failures)), cost, costs(runs, settings)],
         ),
         Section("Accuracy and distance over the stream", blocks),
     ]

@@ -1,24 +1,27 @@
 """`unlearn stream` as a function."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from scipy import sparse
+
 import certified
 from certified import losses
-from certified.errors import choice, integer, real
-from proofs_check import report
+from certified.errors import integer, real
+from proofs_check import memory, report, resuming
 from proofs_check.evidence import Interrupted
 from proofs_check.stream import presentation
 from proofs_check.stream.data import Dataset, load
 from proofs_check.stream.measure import Bench, Run
-from proofs_check.stream.options import METHODS, PRINTED_PARTITIONED
-from proofs_check.stream.requests import Stream
+from proofs_check.stream.methods import Recipe, loss_for, suited
+from proofs_check.stream.requests import Replay, Stream
 
 Factory = Callable[[losses.Loss], certified.Unlearner]
 MAX_REQUESTS = 10**7
+INTERRUPTED = "interrupted"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class StreamResult:
     settings: dict[str, Any]
     runs: dict[str, Run]
     failures: dict[str, str]  # why an unlearner has no run
+    _unfinished: Path | None = field(default=None, compare=False)
 
     @property
     def ok(self) -> bool:
@@ -33,14 +37,18 @@ class StreamResult:
 
     def summary(self) -> str:
         runs = list(self.runs.values())
-        tables = [presentation.verdicts(runs), presentation.costs(runs)] if runs else []
+        tables = [presentation.verdicts(runs), presentation.costs(runs, self.settings)] if runs else []
         return "\n\n".join([*map(str, tables), "\n".join(presentation.notes(self.settings, runs, self.failures))])
 
     def sections(self) -> list[report.Section]:
         return presentation.sections(self.settings, list(self.runs.values()), self.failures)
 
     def write(self, out: str | PathLike[str]) -> Path:
-        return report.write(out, "Unlearning over a stream of requests", self.sections(), {"stream": self})
+        """What was kept for resuming is then removed, unless the run was interrupted."""
+        page = report.write(out, "Unlearning over a stream of requests", self.sections(), {"stream": self})
+        if INTERRUPTED not in self.failures.values():
+            resuming.discard(self._unfinished)
+        return page
 
 
 def run_stream(
@@ -49,8 +57,9 @@ def run_stream(
     own: Mapping[str, Factory] | None = None,
     data: str | PathLike[str] | Dataset | None = None,
     classes: Sequence[object] | None = None,
-    pattern: str = "mixed",
-    requests: int | None = None,
+    pattern: str | None = None,
+    requests: int | str | PathLike[str] | None = None,
+    group: int = 1,
     budget: float | None = None,
     seed: int = 0,
     l2: float = 0.01,
@@ -60,15 +69,20 @@ def run_stream(
     sigma: float | None = None,
     calibration: str = "exact",
     xi: float = 1.0,
+    resume: str | PathLike[str] | None = None,
+    **reading: Any,
 ) -> StreamResult:
     """Run the named `methods`, and your `own` (name: function of the loss), on one stream, and judge each.
 
-    An unlearner is stopped once its requests have taken `budget` seconds. See docs/streams.md.
+    `requests` is their number, or a log to replay. An unlearner is stopped once its requests have taken `budget`
+    seconds. Progress is kept in the folder `resume`, where the same call picks it up. `reading` says how to read a
+    table: see `data.load`, and docs/streams.md.
     """
-    seed = integer("seed", seed, 0, 2**32)
-    dataset = data if isinstance(data, Dataset) else load(data, classes)
-    family = losses.Logistic if len(dataset.classes) == 2 else losses.Multinomial
-    loss = family(l2=real("l2", l2), feature_bound=1.0, radius=l2**-0.5, classes=tuple(range(len(dataset.classes))))
+    seed, log = integer("seed", seed, 0, 2**32), requests if isinstance(requests, str | PathLike) else None
+    if isinstance(data, Dataset) and (reading or log):
+        raise ValueError("a log, and options for reading, need data from a file")
+    dataset = data if isinstance(data, Dataset) else load(data, classes, log=log, **reading)
+    loss = loss_for(len(dataset.classes), l2)
     noise: dict[str, Any] = {
         "epsilon": epsilon,
         "delta": delta,
@@ -76,11 +90,17 @@ def run_stream(
         "sigma": sigma,
         "calibration": calibration,
     }
-    stream = Stream.over(dataset, pattern, loss, seed)
-    if methods is None:
-        methods = [name for name in METHODS if name != "ridge" or len(dataset.classes) == 2]
+    if dataset.log is None:
+        stream = Stream.over(dataset, pattern or "mixed", loss, seed, group)
+    elif pattern or group != 1:
+        raise ValueError("a log is replayed as it is, so leave out the pattern and the group")
+    else:
+        stream = Replay.of(dataset.log, len(dataset.y))
+        requests = int(stream.longest) if log or requests is None else requests
+    methods, size = suited(len(dataset.classes)) if methods is None else methods, group * len(stream.initial)
     # All are built first, so that a bad setting is refused before anything runs.
-    models = {name: _build(name, loss, noise, seed, xi, len(stream.initial)) for name in methods}
+    recipes = [Recipe(name, loss, size, dataset.X.shape[1], noise, xi) for name in methods]
+    models = {recipe.name: (recipe.seeded(seed), recipe.theorem) for recipe in recipes}
     for name, make in (own or {}).items():
         if name in models:
             raise ValueError(f"{name!r} is already the name of a built-in method in this run")
@@ -94,48 +114,42 @@ def run_stream(
         int(min(1000, 0.7 * stream.longest)) if requests is None else integer("requests", requests, 1, MAX_REQUESTS)
     )
     if requests > stream.longest:
-        raise ValueError(f"pattern {pattern!r} has at most {stream.longest:,} requests on these data; try 'mixed'")
+        raise ValueError(
+            f"pattern {stream.pattern!r} has at most {stream.longest:,} requests on these data; try 'mixed'"
+        )
     budget = max(15.0, requests / 500) if budget is None else real("budget", budget)
-    bench = Bench(dataset, loss, stream, requests, budget)
+    memory.require(_footprint(dataset, group * stream.largest(requests), loss.outputs, requests), "this stream")
     settings = noise | {
         "data": dataset.name,
         "classes": dataset.classes,
         "features": dataset.X.shape[1],
-        "initial_size": len(stream.initial),
+        "initial_size": size,
         "test_size": len(dataset.y_test),
         "loss": repr(loss),
-        "pattern": pattern,
+        "pattern": stream.pattern,
+        "group": group,
+        "notes": dataset.notes,
         "requests": requests,
         "budget": budget,
         "seed": seed,
         "xi": xi,
     }
-    result = StreamResult(settings | {"built_in": list(methods)}, {}, {})
-    for name, (model, theorem) in models.items():
+    folder = resuming.folder_for(resume, settings, dataset)
+    bench = Bench(dataset, loss, stream, requests, budget, folder)
+    result = StreamResult(settings | {"built_in": list(methods)}, {}, {}, folder)
+    names = list(models)
+    for name in names:
         try:
-            result.runs[name] = bench.run(name, model, theorem)
+            result.runs[name] = bench.run(name, *models.pop(name))  # so that one model is in memory at a time
         except KeyboardInterrupt:
-            result.failures.update(
-                {each: "interrupted" for each in models if each not in result.runs | result.failures}
-            )
+            result.failures.update({each: INTERRUPTED for each in names if each not in result.runs | result.failures})
             raise Interrupted(result) from None
         except Exception as error:  # the others' results are worth having
             result.failures[name] = f"{type(error).__name__} at request {bench.reached}: {error}"
     return result
 
 
-def _build(name: str, loss: losses.Loss, noise: dict[str, Any], seed: int, xi: float, size: int) -> tuple[Any, str]:
-    choice("method", name, tuple(METHODS))
-    unlearner, settings, theorem = METHODS[name]
-    build, seed = getattr(certified, unlearner), seed * len(METHODS) + list(METHODS).index(name)
-    if name == "retrain":
-        return build(loss), theorem
-    if name in ("logistic-regression", "ridge"):
-        if name == "ridge" and loss.outputs > 1:
-            raise ValueError("ridge regresses on labels 0 and 1, so it needs two classes")
-        # The same penalty as the others, at the initial size.
-        penalty = loss.l2 * size if name == "ridge" else 1 / (loss.l2 * size)
-        return build(penalty, epsilon=noise["epsilon"], delta=noise["delta"], random_state=seed), theorem
-    if name == "partitioned" and noise["calibration"] == "paper":
-        theorem = PRINTED_PARTITIONED
-    return build(loss, **settings, **noise, random_state=seed, xi=xi if name == "weak" else 1.0), theorem
+def _footprint(data: Dataset, records: int, outputs: int, requests: int) -> float:
+    """Bytes beyond the data's: a model's records and three copies while it is sampled, a solver, and the results."""
+    row = 12 * data.X.nnz / len(data.y) if sparse.issparse(data.X) else 8 * data.X.shape[1]
+    return records * (4 * row + 500) + 8 * 64 * data.X.shape[1] * outputs + 300 * requests

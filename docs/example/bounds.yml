@@ -1,0 +1,22 @@
+# Copy to .github/workflows/, and set the repository variable CONVEX_UNLEARNING to this library's git URL.
+name: bounds
+on: [push, pull_request]
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install "git+$CONVEX_UNLEARNING" pytest
+        env:
+          CONVEX_UNLEARNING: ${{ vars.CONVEX_UNLEARNING }}
+      - run: unlearn verify lemma-2.12 theorem-2.13 --effort quick --out results/paper
+      - run: unlearn verify --claims test_mine:ridge_shrinks --out results/mine
+      - run: pytest --quiet test_mine.py
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: reports
+          path: results

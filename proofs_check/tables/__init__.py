@@ -1,0 +1,1 @@
+"""Users' tables: reading their cells, and turning their columns into features. See docs/data.md."""
