@@ -130,7 +130,7 @@ def run_contrast(
         "size": len(images.y),
         "test_size": len(images.y_test),
         "network": getattr(build, "__name__", type(build).__name__),
-        "seeds": list(setup.seeds),
+        "seeds": ", ".join(map(str, setup.seeds)),
         "device": str(devices.choose(device)) if scheduler is None else "the cluster",
     }
     weights = [each.detach().cpu().numpy() for each in setup.network(first).parameters()]

@@ -42,11 +42,15 @@ def tasks(setup: Setup) -> list[Callable[[], Any]]:
     return [partial(_measure, setup, name) for name in METHODS]
 
 
-def _features(setup: Setup, public: Any) -> Callable[[Any], Any]:
-    """What a network's last layer sees, after training on the public records alone."""
+def _pretrained(setup: Setup, public: Any) -> Any:
     seed = setup.seeds[0]
     model = empirical.Retrain(setup.network(seed), epochs=4 * setup.epochs, random_state=seed, **setup.training)
-    module = model.fit(setup.data.X[public], setup.data.y[public]).release_.module().cpu()
+    return model.fit(setup.data.X[public], setup.data.y[public]).release_.module().cpu()
+
+
+def _features(setup: Setup, public: Any) -> Callable[[Any], Any]:
+    """What a network's last layer sees, after training on the public records alone."""
+    module = _pretrained(setup, public)
     if not (layers := [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]):
         raise ValueError("the frozen features are the inputs of the network's last linear layer, and it has none")
 
@@ -76,7 +80,7 @@ def _measure(setup: Setup, name: str) -> dict[str, Any]:
         "participation": setup.participation or 0.1,
         "local_epochs": 2,
     }
-    network = setup.network(seed) if name in EMPIRICAL else None
+    network = _pretrained(setup, public) if name in EMPIRICAL else None
     recipe = Recipe(
         "logistic-regression" if name == HEAD else name,
         loss,
@@ -125,13 +129,14 @@ def _figure(results: list[dict[str, Any]]) -> matplotlib.figure.Figure:
             "linewidth": 1.5,
             "label": each["method"],
         }
-        cost.plot(np.arange(1, len(each["seconds"]) + 1), np.cumsum(each["seconds"]), **style)
+        numbers = np.arange(1, len(each["passes"]) + 1)
+        cost.plot(numbers, np.cumsum(each["passes"]) / numbers, **style)
         accuracy.plot(*_series(each, "test_accuracy") * [[1], [100]], **style)
         distance.plot(*_series(each, "disagreement") * [[1], [100]], marker=".", **style)
         epsilon.barh(index, each["audit"]["epsilon"], 0.6, color=colour(index))
         if each["certified_epsilon"] is not None:
             epsilon.plot(each["certified_epsilon"], index, "k|", markersize=11, markeredgewidth=2, clip_on=False)
-    cost.set(title="Seconds spent so far", xscale="log", yscale="log", xlabel="request")
+    cost.set(title="Passes over the data, mean of the requests so far", xscale="log", yscale="log", xlabel="request")
     accuracy.set(title="Test accuracy, %", xlabel="request")
     distance.set(title="Predictions that differ from retraining's, %", xlabel="request")
     distance.set_yscale("symlog", linthresh=1)
@@ -149,14 +154,14 @@ def _figure(results: list[dict[str, Any]]) -> matplotlib.figure.Figure:
 def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     rows = []
     for each in results:
-        last, promised = each["samples"][-1], each["certified_epsilon"]
+        accuracy, promised = 100 * _series(each, "test_accuracy")[1], each["certified_epsilon"]
         rows.append(
             [
                 each["method"],
                 f"{np.mean(each['passes']):.3g}",
                 f"{1e3 * np.mean(each['seconds']):,.1f}",
                 each["verdict"],
-                f"{100 * each['samples'][0]['test_accuracy']:.1f} → {100 * last['test_accuracy']:.1f}",
+                f"{accuracy[-1]:.1f} ({accuracy.min():.1f})",
                 f"{100 * _series(each, 'disagreement')[1].mean():.1f}",
                 f"{distances.mean():.2g}" if len(distances := _series(each, "retrained_distance")[1]) else "–",
                 f"{each['audit']['epsilon']:.2f}",
@@ -165,9 +170,10 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
         )
     public, _, group = _split(setup)
     about = (
-        f"One stream of {setup.requests} random requests, each for a client of {group} records to join or leave. Record-level methods get "
-        f"that client's records as one batch. SFU, UL and gradient ascent take one recovery round. {len(public):,} other records are public: {HEAD} is certified logistic regression on the "
-        "features of a network that was trained on them alone, and no other method sees them. The other certified methods are linear in the pixels."
+        f"One stream of {setup.requests} random requests, each for a client of {group} records to join or leave. Record-level "
+        "methods get that client's records as one batch. SFU, UL and gradient ascent take one recovery round. A network is "
+        f"first trained on {len(public):,} other, public records. The empirical methods start from it, and {HEAD} is "
+        "certified logistic regression on its last hidden layer. The other certified methods are linear in the pixels."
     )
     caveat = (
         f"The audit plays {AUDIT_TRIALS} trials on {AUDIT_RECORDS} of the records and one with a wrong label, and cannot show an ε above "
@@ -177,8 +183,9 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     table = Table(
         ["Method", "Passes", "ms", "Growth", "Accuracy, %", "Differing, %", "Distance", "Audited ε ≥", "Certified ε"],
         rows,
-        "The contrast. Cost is the mean over the requests, and growth is judged as by `unlearn stream`. Accuracy is after the first and the last "
-        f"request. {COMPARISONS} releases are compared with retraining, by their test predictions and by their weights over those weights' length.",
+        "The contrast. Cost is the mean over the requests, and growth is judged by Definition 2.8. Accuracy is the last "
+        f"release's, with the lowest that was sampled. {COMPARISONS} releases are compared with retraining, by their test "
+        "predictions and by their weights over those weights' length.",
     )
     return Section(
         "Certified against empirical, on one stream",

@@ -92,6 +92,15 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def draw(figure: Figure, folder: Path) -> str:
+    """Write it as PDF and SVG. Returns the SVG in base 64."""
+    with matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": figure.name}):
+        figure.drawing.savefig(folder / f"{figure.name}.pdf", metadata={"CreationDate": None})
+        figure.drawing.set_layout_engine("none")  # laying it out again would take as long as drawing it
+        figure.drawing.savefig(folder / f"{figure.name}.svg", metadata={"Date": None})
+    return base64.b64encode((folder / f"{figure.name}.svg").read_bytes()).decode()
+
+
 def write(out: str | PathLike[str], title: str, sections: Sequence[Section], results: dict[str, Any]) -> Path:
     """Write results.json, report.html, and each figure as SVG and PDF. Returns the report's path."""
     folder, setting = Path(out), environment()
@@ -100,12 +109,8 @@ def write(out: str | PathLike[str], title: str, sections: Sequence[Section], res
         json.dump(
             plain(results | {"environment": setting}), file, allow_nan=False, default=lambda array: array.tolist()
         )
-    images = {}
-    for figure in (block for section in sections for block in section.blocks if isinstance(block, Figure)):
-        with matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": figure.name}):
-            figure.drawing.savefig(folder / f"{figure.name}.pdf", metadata={"CreationDate": None})
-            figure.drawing.savefig(folder / f"{figure.name}.svg", metadata={"Date": None})
-        images[figure.name] = base64.b64encode((folder / f"{figure.name}.svg").read_bytes()).decode()
+    figures = [block for section in sections for block in section.blocks if isinstance(block, Figure)]
+    images = {figure.name: draw(figure, folder) for figure in figures}
     templates = jinja2.Environment(loader=jinja2.PackageLoader("proofs_check.report", "."), autoescape=True)
     page = templates.get_template("page.html").render(title=title, sections=sections, images=images, setting=setting)
     (folder / "report.html").write_text(page, encoding="utf-8")

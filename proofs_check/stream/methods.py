@@ -77,4 +77,4 @@ class Recipe:
 
     def seeded(self, seed: int) -> Any:
         """With noise of its own among the methods."""
-        return self(64 * seed + list(METHODS).index(self.name))
+        return self(len(CERTIFIED) * seed + list(METHODS).index(self.name))
