@@ -2,13 +2,35 @@
 
 import itertools
 import operator
+import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 R = TypeVar("R")
 
+_FORKED_FROM: list[int] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _FORKED_FROM.append(os.getppid()))
+
 AT_ONCE = 64  # tasks that exist at a time, which bounds the copies of records in flight
+
+
+def check(executor: object) -> None:
+    """A forked worker would keep a copy of all that the caller then held, deleted records and secret state included."""
+    if executor is not None and not isinstance(executor, Executor):
+        raise ValueError("executor must be a concurrent.futures.Executor, such as Dask's client.get_executor()")
+    if isinstance(executor, ProcessPoolExecutor) and next(
+        in_order(executor, iter([partial(_forked_from, os.getpid())]))
+    ):
+        raise ValueError(
+            'forked workers would keep deleted records; give the pool multiprocessing.get_context("spawn")'
+        )
+
+
+def _forked_from(caller: int) -> bool:
+    return caller in _FORKED_FROM
 
 
 def in_order(executor: Executor | None, tasks: Iterator[Callable[[], R]]) -> Iterator[R]:
@@ -30,7 +52,7 @@ def in_order(executor: Executor | None, tasks: Iterator[Callable[[], R]]) -> Ite
 def _submit(executor: Executor, task: Callable[[], R]) -> Future[R] | None:
     try:
         return executor.submit(operator.call, task)  # as an argument, since an executor may cache functions
-    except BrokenExecutor:
+    except Exception:  # it is broken or shut down, for which each kind of executor has an error of its own
         return None
 
 

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from certified import noise, printed, solver
+from certified import executing, noise, printed, solver
 from certified.convex import Centre
 from certified.errors import integer, real
-from certified.executing import in_order
 from certified.inputs import Array
 from certified.keeper import Outcome
 from certified.noisy import COVERS, NoisyDescent, optimise
@@ -98,12 +97,15 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
     copies: int = 4
     executor: Executor | None = field(default=None, repr=False, metadata={"setting": False})
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "executor":
+            executing.check(value)
+        super().__setattr__(name, value)
+
     def _check_settings(self) -> None:
         super()._check_settings()
         self.xi = real("xi", self.xi, 1, 4 / 3, closed=True)
         self.copies = integer("copies", self.copies, 1, 1000)
-        if self.executor is not None and not isinstance(self.executor, Executor):
-            raise ValueError("executor must be a concurrent.futures.Executor, such as Dask's client.get_executor()")
         if self.loss.l2 == 0:
             raise ValueError("PartitionedDescent needs a loss with l2 > 0")
 
@@ -154,7 +156,7 @@ class PartitionedDescent(NoisyDescent[PartitionedSchedule]):
         """Run each part's job, and count the gradients. Parts are gathered only as workers can take them."""
         tasks = (partial(_run, job, self._objective(state, parts.sample, part)) for part, job in jobs.items())
         gradients = 0
-        for part, (params, bound, count) in zip(jobs, in_order(self.executor, tasks), strict=True):
+        for part, (params, bound, count) in zip(jobs, executing.in_order(self.executor, tasks), strict=True):
             parts.params[part], parts.bounds[part], gradients = params, bound, gradients + count
         return gradients
 

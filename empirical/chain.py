@@ -41,7 +41,8 @@ class Recorder(TorchFunctionMode):
         if isinstance(result, Tensor) or not (
             func in (Tensor.size, Tensor.dim, Tensor.__len__) or isinstance(result, torch.Size)
         ):
-            self.calls.append((func, args, result))
+            # Gradients are off inside a custom autograd function, whose backward pass may be anything.
+            self.calls.append((func if torch.is_grad_enabled() else None, args, result))
         return result
 
     def chain(self, batch: Tensor, logits: Tensor, parameters: list[nn.Parameter]) -> list[Link] | None:
@@ -49,7 +50,7 @@ class Recorder(TorchFunctionMode):
         unused = {id(parameter): place for place, parameter in enumerate(parameters)}
         links: list[Link] = []
         for func, args, result in self.calls:
-            if not args or args[0] is not batch:
+            if not args or args[0] is not batch or getattr(result, "dtype", None) != batch.dtype:
                 return None
             if func is functional.linear and batch.ndim == 2 and len(args) == 3:
                 if any(each is not None and id(each) not in unused for each in args[1:]):
@@ -57,9 +58,7 @@ class Recorder(TorchFunctionMode):
                 links.append(Link(unused.pop(id(args[1])), unused.pop(id(args[2]), None)))
             elif func in _ACTIVATIONS and links and links[-1].activation is None:
                 links[-1] = links[-1]._replace(activation=_ACTIVATIONS[func])
-            elif not (
-                func in _RESHAPES and result.shape == (len(batch), batch[0].numel()) and result.dtype == batch.dtype
-            ):
+            elif not (func in _RESHAPES and result.shape == (len(batch), batch[0].numel())):
                 return None
             batch = result
         return links if batch is logits and not unused else None

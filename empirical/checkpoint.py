@@ -1,12 +1,13 @@
 """Keep a long fit's progress on disk, so that the same call resumes it."""
 
+import hashlib
 import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,25 +43,23 @@ class Checkpoint:
 
     def resume(self, start: State) -> State:
         """Where the fit that begins at `start` had got to."""
+        header, arrays = self.snapshot(start)
+        initial = {name for name in arrays if name == "params" or name.startswith("initial.")}
+        self._fit = {
+            "another method or other settings": _digest([storage.public_name(self.method), header["settings"]], []),
+            "other records": _digest(header["ids"], [arrays[name] for name in sorted(arrays.keys() - initial)]),
+            "other initial weights: build the network under the same torch.manual_seed": _digest(
+                None, [arrays[name] for name in sorted(initial)]
+            ),
+        }
         if not Path(self.path).exists():
             return start
-        header, arrays = self.snapshot(start)
         with storage.read(self.path) as saved:
-            same = {
-                "contents": saved.header["class"] == storage.public_name(self.method) and "cost" in saved.header,
-                "settings": saved.header.get("settings") == json.loads(json.dumps(header["settings"])),
-                "records or initial weights": saved.header.get("ids") == header["ids"]
-                and all(
-                    np.array_equal(array, saved.arrays.get(name))
-                    for name, array in arrays.items()
-                    if name != "params" and not name.startswith("memory.")
-                ),
-            }
-            for what, agrees in same.items():
-                if not agrees:
-                    raise ValueError(
-                        f"{self.path} is not a checkpoint of this fit: it has other {what}; remove it, or name another file"
-                    )
+            if "fit" not in saved.header:
+                raise ValueError(f"{self.path} is a saved model and not a checkpoint; name another file")
+            for (what, digest), other in zip(self._fit.items(), saved.header["fit"], strict=True):
+                if digest != other:
+                    raise ValueError(f"{self.path} is the checkpoint of a fit with {what}")
             state = self.restore(saved)
             state.network.gradients, seconds = saved.header["cost"]
         self.started -= seconds
@@ -69,6 +68,7 @@ class Checkpoint:
     def _write(self, state: State) -> None:
         snapshot = self.snapshot(state)
         snapshot.header["cost"] = state.network.gradients, time.perf_counter() - self.started
+        snapshot.header["fit"] = list(self._fit.values())
         storage.write(self.path, self.method, snapshot)
 
     def reached(self, state: State) -> None:
@@ -76,3 +76,10 @@ class Checkpoint:
         if started >= self._due:
             self._write(state)
             self._due = time.monotonic() + max(INTERVAL, 10 * (time.monotonic() - started))
+
+
+def _digest(facts: object, arrays: list[Any]) -> str:
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

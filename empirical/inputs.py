@@ -11,11 +11,14 @@ from certified.inputs import Id, Ids, distinct_ids, features, floats, is_frame
 from empirical.network import Network
 
 
+def from_tensor(values: Tensor) -> Any:
+    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+
+
 def array(name: str, values: Any) -> Any:
     """As NumPy numbers, which may share the caller's memory."""
     if isinstance(values, Tensor):
-        values = values.detach().cpu()
-        values = (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+        values = from_tensor(values)
     elif sparse.issparse(values):
         values = values.toarray()
     elif is_frame(values):
@@ -47,12 +50,13 @@ def rows(X: Any, network: Network, name: str = "X") -> Tensor:
     if own.size and not (np.isfinite(own.min()) and np.isfinite(own.max())):
         row = np.isfinite(own.reshape(len(own), -1)).all(axis=1).argmin()
         raise ValueError(f"row {row} of {name} has a NaN, an infinity or a value too large for {kind}")
-    return torch.from_numpy(own).to(network.device)
+    network.check_tokens(found := torch.from_numpy(own).to(network.device))
+    return found
 
 
 def labels(y: Any, count: int, classes: int) -> Any:
     """Class numbers, one for each of `count` records."""
-    given = np.asarray(y.cpu() if isinstance(y, Tensor) else y)
+    given = np.asarray(from_tensor(y) if isinstance(y, Tensor) else y)
     if given.shape not in ((count,), (count, 1)):
         raise ValueError(f"y must have one label for each of the {count} records, but its shape is {given.shape}")
     if given.dtype.kind not in "biuf" or not np.isin(given, np.arange(classes)).all():

@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import nn
 
 from certified import storage
@@ -22,7 +23,7 @@ from empirical.losses import SLOPES, Slope
 from empirical.network import Network, describe, private_copy
 from empirical.records import Records
 from empirical.release import Release
-from empirical.state import State, part, saved_template
+from empirical.state import State, part, restore_initial
 
 MAX_PASSES = 10**6
 _TRAINING = (
@@ -64,8 +65,10 @@ class Learner(storage.Loadable):
     unit: ClassVar[str]  # what `delete` takes: "record" or "client"
     _remembers: ClassVar[bool] = False  # whether deleting needs something that only this method keeps in training
     _retrains: ClassVar[bool] = False
+    _fixed: ClassVar[tuple[str, ...]] = ()  # settings that what it remembers rests on
     _local: ClassVar[tuple[str, ...]] = "network", "device"  # settings that are not saved, and that `load` takes
 
+    @torch.inference_mode(False)
     def __post_init__(self) -> None:
         self.network = private_copy(self.network)
         self.learning_rate = real("learning_rate", self.learning_rate)
@@ -127,13 +130,15 @@ class Learner(storage.Loadable):
         return Records.of(rows, inputs.labels(y, len(rows), network.classes), keys)
 
     @exclusive
+    @torch.inference_mode(False)
     def _fit(self, /, X: Any, y: Any, keys: Sequence[Id] | None, checkpoint: File | None, **marks: Any) -> Self:
         started, names, X = time.perf_counter(), column_names(X), inputs.array("X", X)
         network = Network(self.network, inputs.record_shape(X), self._device)
         self._check_network(network)
         records = self._read(X, y, keys, network, 0)
-        seed = secrets.randbits(64) if self.random_state is None else self.random_state
-        state = self._welcome(State(network, records, network.initial, seed, names), records.units, **marks)
+        state = self._welcome(
+            State(network, records, network.initial, self._seed(), names, records.count), records.units, **marks
+        )
         if checkpoint is None:
             self._commit(self._advance(state, self._passes), started, 0, refit=True)
             return self
@@ -149,10 +154,12 @@ class Learner(storage.Loadable):
     @exclusive
     def _add(self, /, X: Any, y: Any, keys: Sequence[Id] | None, **marks: Any) -> Release:
         def add(state: State) -> State:
-            new = self._read(aligned(X, state.names), y, keys, state.network, state.records.count)
+            new = self._read(aligned(X, state.names), y, keys, state.network, state.next_id)
             self._touched.append(records := state.records.plus(new, self.unit))
             state = self._welcome(
-                state._replace(records=records), {key: records.units[key] for key in new.units}, **marks
+                state._replace(records=records, next_id=state.next_id + new.count),
+                {key: records.units[key] for key in new.units},
+                **marks,
             )
             return self._advance(state, min(len(new), 1))
 
@@ -169,6 +176,7 @@ class Learner(storage.Loadable):
             if not ids:
                 return state
             state = forget(state._replace(records=rest), gone)
+            state.network.renew()
             return self._advance(state, self.recovery) if len(rest) else state._replace(weights=state.network.initial)
 
         return self._serve(delete, refit=self._retrains and bool(ids))
@@ -178,6 +186,7 @@ class Learner(storage.Loadable):
         """Go on training on the current records, for this many rounds or epochs."""
         return self._serve(lambda state: self._advance(state, integer("passes", passes, 0, MAX_PASSES)))
 
+    @torch.inference_mode(False)
     def _serve(self, change: Callable[[State], State], *, refit: bool = False) -> Release:
         started, old = time.perf_counter(), self._current().state
         gradients = old.network.gradients
@@ -210,11 +219,12 @@ class Learner(storage.Loadable):
         return self._now
 
     @exclusive
+    @torch.inference_mode(False)
     def retrained(self) -> Self:
         """A new model, fitted on the current records from the same initial weights, under the same seed."""
         started, old, model = time.perf_counter(), self._current().state, type(self)(**self._settings())
         network, records = Network(model.network, old.network.shape, self._device), old.records.afresh()
-        state = State(network, records, network.initial, old.seed, old.names)
+        state = State(network, records, network.initial, old.seed, old.names, old.next_id)
         state = model._welcome(state, records.units, **self._marks(old))
         model._commit(model._advance(state, self._passes), started, 0, refit=True)
         return model
@@ -252,8 +262,8 @@ class Learner(storage.Loadable):
         if not isinstance(trained, cls if cls._remembers else Learner) or trained.unit != cls.unit:
             needed = cls.__name__ if cls._remembers else f"a method that deletes {cls.unit}s"
             raise ValueError(f"{cls.__name__} can only continue a model that was trained as {needed}")
-        if "network" in settings:
-            raise ValueError("from_model keeps the trained model's network")
+        if fixed := settings.keys() & {"network", *cls._fixed}:
+            raise ValueError(f"{cls.__name__}.from_model keeps the trained model's {min(fixed)}")
         known = {each.name for each in fields(cls) if isinstance(trained, cls) or each.name in _TRAINING}
         model = cls(**{name: value for name, value in trained._settings().items() if name in known} | settings)
         trained._hand_over(model)
@@ -262,7 +272,12 @@ class Learner(storage.Loadable):
     @exclusive
     def _hand_over(self, heir: "Learner") -> None:
         state = self._current().state
+        if heir.random_state != self.random_state:
+            state = state._replace(seed=heir._seed())
         heir._open(self._snapshot(state) if heir._remembers else state._replace(memory={}).snapshot())
+
+    def _seed(self) -> int:
+        return secrets.randbits(64) if self.random_state is None else self.random_state
 
     def _snapshot(self, state: State) -> storage.Snapshot:
         header, arrays = snapshot = state.snapshot()
@@ -277,6 +292,7 @@ class Learner(storage.Loadable):
     def _restore(self, snapshot: storage.Snapshot) -> State:
         return State.restore(snapshot, self.network, self._device)
 
+    @torch.inference_mode(False)
     def _open(self, snapshot: storage.Snapshot) -> None:
         state = self._restore(snapshot)
         self._check_network(state.network)
@@ -292,7 +308,8 @@ class Learner(storage.Loadable):
         if network is None:
             raise ValueError("no code is read from a saved file, so pass the network again: load(path, network=...)")
         settings = snapshot.header["settings"] | part(snapshot.arrays, "setting.")
-        model = cls(saved_template(snapshot, private_copy(network)), **settings, **local)
+        model = cls(network, **settings, **local)
+        restore_initial(snapshot, model.network)
         model._open(snapshot)
         return model
 
@@ -311,4 +328,7 @@ class Learner(storage.Loadable):
 
 
 def _publish(state: State) -> Release:
-    return Release(state.weights.cpu().numpy(), state.network, state.names)
+    network = state.network
+    return Release(
+        state.weights.cpu().numpy(), network.size, network.shape, state.names, network.template, network.device
+    )

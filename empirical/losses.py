@@ -32,6 +32,14 @@ def with_deviation(slope: Slope, strength: float) -> Slope:
     return total if strength else slope
 
 
+def doubt(logits: Tensor, labels: Tensor) -> Tensor:
+    """Of log(1 − p), for the label's probability p: the cross-entropy's slope, times p/(1 − p)."""
+    own = _one_hot(logits, labels)
+    return (logits.softmax(-1) * own).sum(-1, keepdim=True) * (
+        logits.masked_fill(own > 0, -torch.inf).softmax(-1) - own
+    )
+
+
 def distillation(temperature: float) -> Slope:
     """Of T² × the cross-entropy between the teacher's and the student's logits, both divided by T."""
     return lambda logits, teacher: (

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -27,7 +27,12 @@ def private_copy(module: object) -> nn.Module:
     kinds = {parameter.dtype for parameter in module.parameters() if parameter.requires_grad}
     if kinds not in ({torch.float32}, {torch.float64}):
         raise ValueError("the network needs trainable parameters that are all float32 or all float64")
-    return copy.deepcopy(module).cpu()
+    try:
+        return copy.deepcopy(module).cpu()
+    except RuntimeError as error:
+        raise ValueError(
+            "the network cannot be copied, as it holds computed tensors; remove any pruning or old-style weight_norm"
+        ) from error
 
 
 def describe(name: str, layer: nn.Module) -> str:
@@ -41,15 +46,17 @@ class Network:
     `gradients` counts the per-record gradients taken so far.
     """
 
+    @torch.inference_mode(False)
     def __init__(self, template: nn.Module, shape: tuple[int, ...], device: torch.device) -> None:
         self.template, self.shape, self.device, self.gradients = template, shape, device, 0
         self.module = copy.deepcopy(template).to(device)
+        self.module.train()  # a network may keep some layers in evaluation mode, and their statistics then stay
         self.parameters = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
         self.size, self.dtype = sum(map(Tensor.numel, self.parameters)), self.parameters[0].dtype
         self.normalisers: dict[str, Any] = {
             name: layer
             for name, layer in self.module.named_modules()
-            if isinstance(layer, NORMALISERS) and getattr(layer, "running_mean", None) is not None
+            if isinstance(layer, NORMALISERS) and layer.training and getattr(layer, "running_mean", None) is not None
         }
         before = {name: buffer.clone() for name, buffer in self.module.named_buffers()}
         self._inspect()
@@ -66,33 +73,52 @@ class Network:
 
     def _inspect(self) -> None:
         """Find what the network does from one pass in training mode."""
-        looks_up = any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in self.module.modules())
-        self.input_dtype = torch.int64 if looks_up else self.dtype
-        batch = self.example = torch.ones((3, *self.shape), dtype=self.input_dtype, device=self.device)
-        with devices.seeded(self.device, 0), torch.no_grad():
-            self._prefer_channels_last(batch)
-            self.module.train()
+        self._embeddings = [each for each in self.module.modules() if isinstance(each, nn.Embedding | nn.EmbeddingBag)]
+        kinds = [self.dtype, torch.int64] if self._embeddings else [self.dtype]
+        for self.input_dtype in kinds:
+            self.example = torch.ones((3, *self.shape), dtype=self.input_dtype, device=self.device)
             try:
-                with Recorder() as recorder:
-                    logits = self.module(batch)
+                with devices.seeded(self.device, 0), torch.enable_grad():
+                    self._prefer_channels_last()
+                    self.module.train()
+                    with Recorder() as recorder:
+                        logits = self.module(self.example)
+                break
             except (RuntimeError, TypeError, IndexError) as error:
-                raise ValueError(f"the network cannot take records of shape {self.shape}: {error}") from error
-        if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(batch) or logits.shape[1] < 2:
+                if self.input_dtype == kinds[-1]:
+                    raise ValueError(f"the network cannot take records of shape {self.shape}: {error}") from error
+        if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != 3 or logits.shape[1] < 2:
             raise ValueError("the network must return logits of shape (records, classes), for two classes or more")
-        self.classes, self.chain = logits.shape[1], recorder.chain(batch, logits, self.parameters)
+        self.classes, self.chain = logits.shape[1], recorder.chain(self.example, logits, self.parameters)
 
-    def _prefer_channels_last(self, batch: Tensor) -> None:
+    def _prefer_channels_last(self) -> None:
         """Convolutions are faster so, but a network that calls `view` on their output cannot have it."""
         layers = [layer for layer in self.module.modules() if type(layer) is nn.Conv2d]
+        # In that layout, the CPU's backward pass of a strided 1 × 1 convolution on few channels corrupts memory (torch 2.13).
+        if any(
+            max(each.kernel_size) == 1 < max(each.stride) and each.in_channels < 16 * each.groups for each in layers
+        ):
+            return
         for layout in (torch.channels_last, torch.contiguous_format) if layers else ():
             for layer in layers:
                 layer.to(memory_format=layout)  # type: ignore[call-overload]
             with contextlib.suppress(RuntimeError, TypeError, IndexError):
-                self.module.eval()(batch)
+                self.module.eval()(self.example)
                 return
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Network, (self.template, self.shape, torch.device("cpu"))
+    def renew(self) -> None:
+        """Start from a new working copy, since a module may keep its last inputs."""
+        vars(self).update(vars(Network(self.template, self.shape, self.device)), gradients=self.gradients)
+
+    def check_tokens(self, rows: Tensor) -> None:
+        def check(layer: Any, inputs: tuple[Tensor, ...]) -> None:
+            if inputs and ((inputs[0] < 0) | (inputs[0] >= layer.num_embeddings)).any():
+                raise ValueError(f"a record has a token outside an embedding's 0 to {layer.num_embeddings - 1}")
+
+        if self._embeddings:
+            with watching(self._embeddings, check):
+                self.module.eval()
+                self.logits(None, rows)
 
     def split(self, weights: Tensor) -> list[Tensor]:
         """Views in the parameters' shapes, after any leading axes."""
@@ -127,7 +153,7 @@ class Network:
         module = self.module if weights is None else self.load(weights)
         if len(rows) == 0:
             return self.initial.new_empty(0, self.classes)
-        return torch.cat([module(some) for some in rows.split(self.chunk)])
+        return torch.cat([module(some).reshape(-1, self.classes) for some in rows.split(self.chunk)])
 
     @torch.enable_grad()
     def backward(
@@ -135,9 +161,16 @@ class Network:
     ) -> tuple[Tensor, ...]:
         """The loaded module's gradient of Σ share × loss, for each parameter. With `graph` it is differentiable."""
         self.gradients += len(rows)
-        logits = self.module(rows)
+        with torch.backends.cudnn.flags(enabled=False) if self._needs_plain_kernels() else contextlib.nullcontext():
+            logits = self.module(rows).reshape(-1, self.classes)
         slopes = slope(logits if graph else logits.detach(), targets) * shares[:, None]
-        return torch.autograd.grad(logits, self.parameters, slopes, create_graph=graph, materialize_grads=True)
+        found = torch.autograd.grad(logits, self.parameters, slopes, create_graph=graph, materialize_grads=True)
+        return tuple(each.to_dense() for each in found)
+
+    def _needs_plain_kernels(self) -> bool:
+        """cuDNN differentiates a recurrent layer in training mode only."""
+        layers = self.module.modules() if self.device.type == "cuda" and not self.module.training else ()
+        return any(isinstance(layer, nn.RNNBase) for layer in layers)
 
     @torch.no_grad()
     def renormalised(self, weights: Tensor, rows: Tensor) -> Tensor:
@@ -157,6 +190,15 @@ class Network:
             for layer, momentum in zip(layers, momenta, strict=True):
                 layer.momentum = momentum
         return self.dump()
+
+
+@contextlib.contextmanager
+def watching(layers: Iterable[nn.Module], hook: Any, *, with_kwargs: bool = False) -> Iterator[None]:
+    """Call `hook` before each of these layers."""
+    with contextlib.ExitStack() as stack:
+        for layer in layers:
+            stack.enter_context(layer.register_forward_pre_hook(hook, with_kwargs=with_kwargs))
+        yield
 
 
 def flatten(tensors: Iterable[Tensor]) -> Tensor:

@@ -1,7 +1,6 @@
 """What an empirical unlearner publishes."""
 
-import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -16,34 +15,34 @@ from empirical.network import Network
 
 @dataclass(frozen=True, eq=False)
 class Release:
-    """An immutable network that holds no record. `params` has its trainable parameters, then its running statistics."""
+    """An immutable network that holds no record. `params` has `size` trainable parameters, then running statistics."""
 
     params: Any
-    _network: Network
-    names: tuple[str, ...] | None = None  # of the columns, if the model was fitted on a DataFrame
+    size: int
+    shape: tuple[int, ...]  # of one record
+    names: tuple[str, ...] | None  # of the columns, if the model was fitted on a DataFrame
+    _template: nn.Module = field(repr=False)
+    _device: torch.device = field(repr=False)
     certificate: ClassVar[None] = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", frozen(self.params))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Release, (self.params, self._network, self.names)
+        return Release, (self.params, self.size, self.shape, self.names, self._template, torch.device("cpu"))
+
+    def _loaded(self) -> Network:
+        network = Network(self._template, self.shape, self._device)
+        network.load(torch.tensor(self.params, device=self._device))
+        return network
 
     @cached_property
     def _own(self) -> Network:
-        """A copy, since the unlearner goes on training its own."""
-        network = Network(self._network.template, self._network.shape, self._network.device)
-        network.load(torch.tensor(self.params, device=network.device))
-        return network
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """Of one record."""
-        return self._network.shape
+        return self._loaded()
 
     def module(self) -> nn.Module:
         """A new copy of the network with these weights, in evaluation mode."""
-        return copy.deepcopy(self._own.module)
+        return self._loaded().module
 
     def decision_function(self, X: Any) -> Any:
         """The logits."""

@@ -1,6 +1,5 @@
 """Everything that a fitted empirical unlearner holds, and its saved form (docs/saving.md)."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,9 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from certified.storage import Snapshot
-from empirical import devices
+from empirical import devices, inputs
 from empirical.network import Network
 from empirical.records import Records
+
+_COUNTERS = "seed", "next_id", "passes", "request"
 
 
 class State(NamedTuple):
@@ -22,6 +23,7 @@ class State(NamedTuple):
     weights: Tensor
     seed: int
     names: tuple[str, ...] | None = None
+    next_id: int = 0
     passes: int = 0  # rounds or epochs so far
     request: int = 0
     memory: Mapping[str, Any] = {}  # the method's own arrays, which are never changed either
@@ -43,20 +45,23 @@ class State(NamedTuple):
     def snapshot(self) -> Snapshot:
         records = self.records
         header = {
-            **{name: getattr(self, name) for name in ("seed", "names", "passes", "request")},
+            **{name: getattr(self, name) for name in _COUNTERS},
             "ids": list(records.units),
-            "next_id": records.count,
+            "serials": records.count,
+            "names": self.names,
+            "trainable": _trainable(self.network.template),
         }
         arrays = {
             "rows": records.rows(),
             "labels": records.labels,
             "owners": records.owners,
             "params": self.weights,
-            **{f"initial.{name}": value for name, value in self.network.template.state_dict().items()},
+            **{f"initial.{name}": value for name, value in _tensors(self.network.template).items()},
             **{f"memory.{name}": value for name, value in self.memory.items()},
         }
         return Snapshot(
-            header, {name: each.cpu().numpy() if isinstance(each, Tensor) else each for name, each in arrays.items()}
+            header,
+            {name: inputs.from_tensor(each) if isinstance(each, Tensor) else each for name, each in arrays.items()},
         )
 
     @classmethod
@@ -66,32 +71,37 @@ class State(NamedTuple):
         rows, owners = torch.from_numpy(arrays["rows"]).to(device), arrays["owners"]
         network = Network(template, tuple(rows.shape[1:]), device)
         weights = torch.tensor(arrays["params"], device=device)
-        if (weights.shape, weights.dtype) != (network.initial.shape, network.dtype):
+        if (weights.shape, weights.dtype, header["trainable"]) != (
+            network.initial.shape,
+            network.dtype,
+            _trainable(template),
+        ):
             raise ValueError("the network differs from the saved one in its dtype or in which parameters are trainable")
         units = dict(zip(header["ids"], np.unique(owners).tolist(), strict=True))
-        records = Records(rows, np.arange(len(rows)), arrays["labels"], owners, units, header["next_id"])
+        records = Records(rows, np.arange(len(rows)), arrays["labels"], owners, units, header["serials"])
         names = header["names"] and tuple(header["names"])
-        return cls(
-            network,
-            records,
-            weights,
-            header["seed"],
-            names,
-            header["passes"],
-            header["request"],
-            part(arrays, "memory."),
-        )
+        counters = {name: header[name] for name in _COUNTERS}
+        return cls(network, records, weights, names=names, memory=part(arrays, "memory."), **counters)
 
 
 def part(arrays: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
 
-def saved_template(snapshot: Snapshot, network: nn.Module) -> nn.Module:
-    """A copy of the user's `network`, with the initial weights that the saved model had."""
-    template = copy.deepcopy(network)
-    try:
-        template.load_state_dict({name: torch.tensor(each) for name, each in part(snapshot.arrays, "initial.").items()})
-    except RuntimeError as error:
-        raise ValueError(f"the network differs from the saved one: {error}") from error
-    return template
+def _tensors(module: nn.Module) -> dict[str, Tensor]:
+    """Unlike `state_dict`, with the buffers that are not persistent: one may have been drawn at random."""
+    return dict(module.named_parameters()) | dict(module.named_buffers())
+
+
+def _trainable(module: nn.Module) -> list[str]:
+    return [name for name, each in module.named_parameters() if each.requires_grad]
+
+
+@torch.no_grad()
+def restore_initial(snapshot: Snapshot, template: nn.Module) -> None:
+    """Give `template` the initial weights that the saved model had."""
+    saved, own = part(snapshot.arrays, "initial."), _tensors(template)
+    for name in saved | own:
+        if name not in saved or name not in own or saved[name].shape != own[name].shape:
+            raise ValueError(f"the network differs from the saved one at {name!r}")
+        own[name].copy_(torch.tensor(saved[name]))

@@ -77,6 +77,8 @@ def _alone(
     network.load(starts[0], training=True)
     with devices.seeded(network.device, lesson.seed):
         for step, (rows, targets, shares) in enumerate(zip(*columns, strict=True)):
+            for layer in network.normalisers.values():
+                layer.train(len(rows) > 1)  # one record has no batch statistics
             if len(rows):
                 updates = network.backward(X.index_select(0, rows), targets, shares * -rate, slope)
                 for parameter, update in zip(network.parameters, updates, strict=True):

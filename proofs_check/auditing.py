@@ -127,9 +127,15 @@ def audit(
         (_Pilot(game, *sides) for game, sides in zip(games, played, strict=True)), key=lambda pilot: pilot.separation
     )
     numbers = range(len(games) * short, len(games) * short + trials)
+    size = min(BATCH, trials // 2)
     played = workers.map(
-        [partial(play, best.game, numbers[first : first + BATCH], best.direction) for first in range(0, trials, BATCH)]
+        [partial(play, best.game, numbers[first : first + size], best.direction) for first in range(0, trials, size)]
     )
+    openings = [opening for _, *sides in played if len(set(opening := (*sides[0][:10], *sides[1][:10]))) >= 10]
+    if len(set(openings)) < len(openings):
+        raise ValueError(
+            "trials repeat, as each process has a copy of `make` and of its generator; pass seed=, or jobs=1"
+        )
     _, ours, theirs = map(np.concatenate, zip(*played, strict=True))
     bounds = _counting_bound(ours, theirs, best.thresholds, delta, risk), _gaussian_bound(ours, theirs, delta, risk)
     ceiling = _counting_bound(np.ones(trials), np.zeros(trials), [0.5] * len(best.thresholds), delta, risk)

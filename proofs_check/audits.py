@@ -88,8 +88,8 @@ def run_audits(
         raise ValueError("there is no method to audit")
     for name, (make, _) in subjects.items():
         try:
-            make()
-        except TypeError as error:
+            make().retrained  # noqa: B018
+        except (TypeError, AttributeError) as error:
             raise ValueError(
                 f"{name} must be a function of no arguments that returns an unfitted unlearner: {error}"
             ) from error

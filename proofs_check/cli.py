@@ -29,7 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         page = result.write(out)
         print(f"{result.summary()}\n\nReport: {page}")
     except (ValueError, OSError, ImportError) as error:
-        print(f"unlearn: {error}", file=sys.stderr)
+        from proofs_check.report.page import printable
+
+        print("unlearn:", *map(printable, str(error).splitlines()), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -30,6 +30,14 @@ def true_distance(centre: Any, tolerance: float = 0.0) -> Measured:
     return Measured(centre.distance(scikit_learn_optimum(centre)), centre.model.certificate.distance / 1000)
 
 
+def relative_distance(ours: Any, theirs: Any) -> float:
+    """Between two releases' parameters, over the length of the second's. A network's running statistics are left out."""
+    if np.shape(ours.params) != np.shape(theirs.params):
+        return np.nan
+    one, other = (np.ravel(each.params)[: getattr(each, "size", None)] for each in (ours, theirs))
+    return float(np.linalg.norm(one - other) / np.linalg.norm(other))
+
+
 def scikit_learn_optimum(centre: Any) -> Array:
     """An estimator's optimum, in the shape of its `params`."""
     (rows, targets), schema = centre.data(), centre.model.schema

@@ -13,8 +13,10 @@ import numpy as np
 
 from certified.errors import integer, real
 from proofs_check import report, resuming
+from proofs_check.evidence import Interrupted
 from proofs_check.parallel import Workers
 from proofs_check.report import Figure, Section, Table
+from proofs_check.report.page import printable
 from proofs_check.report.style import colour, legend, panels, spread
 from proofs_check.stream.data import Dataset, load
 from proofs_check.stream.methods import Recipe, loss_for, suited
@@ -96,13 +98,18 @@ class Sweep:
         return figure
 
     def summary(self) -> str:
-        return str(self._table())
+        return "\n".join([str(self._table()), *map(printable, self.settings["notes"])])
 
     def write(self, out: str | PathLike[str]) -> Path:
         about = "Data: {data}. Each point is a stream of {requests:,} requests, run with {seeds} seeds.".format(
             **self.settings
         )
-        blocks: list[Any] = [about, Figure("sweep", self._figure(), "Means over the seeds."), self._table()]
+        blocks: list[Any] = [
+            about,
+            *self.settings["notes"],
+            Figure("sweep", self._figure(), "Means over the seeds."),
+            self._table(),
+        ]
         page = report.write(
             out, "A sweep of unlearners", [Section("Cost and accuracy by size and ε", blocks)], {"sweep": self}
         )
@@ -152,6 +159,7 @@ def sweep(
     stream["requests"] = integer("requests", requests, 1, 10**7)
     settings = stream | {
         "data": dataset.name,
+        "notes": dataset.notes,
         "methods": methods,
         "sizes": sizes,
         "epsilons": epsilons,
@@ -171,7 +179,10 @@ def sweep(
 
 def _point(method: str, data: Dataset, epsilon: float, seed: int, stream: dict[str, Any]) -> dict[str, Any]:
     point = {"method": method, "size": len(data.y), "epsilon": epsilon, "seed": seed}
-    result = run_stream([method], data=data, epsilon=epsilon, seed=seed, **stream)
+    try:
+        result = run_stream([method], data=data, epsilon=epsilon, seed=seed, **stream)
+    except Interrupted:  # whose result is one stream's, and not the sweep's
+        raise KeyboardInterrupt from None
     if result.failures:
         return point | {"failure": result.failures[method]}
     run = result.runs[method]

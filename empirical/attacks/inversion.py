@@ -10,6 +10,7 @@ from certified.errors import integer, real
 from empirical.release import Release
 
 
+@torch.inference_mode(False)
 @torch.enable_grad()
 def invert(
     release: Release,

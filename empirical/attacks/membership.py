@@ -27,6 +27,7 @@ class Shadows:
     member: Any  # by model and candidate
 
     @classmethod
+    @torch.inference_mode(False)
     def train(
         cls,
         network: nn.Module,

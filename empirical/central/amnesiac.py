@@ -34,6 +34,7 @@ class Amnesiac(Central):
     log_folder: str | None = None
 
     _remembers: ClassVar[bool] = True
+    _fixed: ClassVar[tuple[str, ...]] = ("batch_size",)
     _local: ClassVar[tuple[str, ...]] = "network", "device", "log_folder"
 
     def _check_settings(self) -> None:

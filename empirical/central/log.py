@@ -73,8 +73,11 @@ class UpdateLog:
             waiting.append(place)
             return self._staging
 
-        yield Log(log, self._factored)
-        log(-1)
+        try:
+            yield Log(log, self._factored)
+            log(-1)
+        finally:
+            self._staging.zero_()
 
     def add_to(self, total: Tensor, place: int, rows: Tensor) -> None:
         """Add a logged update to `total`. `rows` are its batch's records, which the factors leave out."""

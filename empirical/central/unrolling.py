@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import attention
 
 from certified.errors import integer, real
 from certified.exclusive import exclusive
@@ -33,6 +34,14 @@ class UnrollingSGD(Central):
     curvature_samples: int = 1
 
     _remembers: ClassVar[bool] = True
+    _fixed: ClassVar[tuple[str, ...]] = (
+        "learning_rate",
+        "batch_size",
+        "loss",
+        "random_state",
+        "sd_strength",
+        "curvature_samples",
+    )
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -114,14 +123,18 @@ class UnrollingSGD(Central):
 def top_singular_value(network: Network, weights: Tensor, rows: Tensor, labels: Tensor, slope: losses.Slope) -> float:
     """Of the mean loss's Hessian, by power iteration on Hessian-vector products."""
     network.load(weights)
-    gradients = network.backward(rows, labels, weights.new_full((len(rows),), 1 / len(rows)), slope, graph=True)
+    with attention.sdpa_kernel(attention.SDPBackend.MATH):  # the fused kernels have no second derivative
+        gradients = network.backward(rows, labels, weights.new_full((len(rows),), 1 / len(rows)), slope, graph=True)
     gradient = torch.cat([each.reshape(-1) for each in gradients])
     vector, value = torch.randn(network.size, generator=torch.Generator().manual_seed(0)).to(weights), 0.0
     for _ in range(100):
         network.gradients += len(rows)
-        products = torch.autograd.grad(
-            gradient, network.parameters, vector / vector.norm(), retain_graph=True, materialize_grads=True
-        )
+        try:
+            products = torch.autograd.grad(
+                gradient, network.parameters, vector / vector.norm(), retain_graph=True, materialize_grads=True
+            )
+        except NotImplementedError as error:
+            raise ValueError(f"the network has no second derivative, so pass curvature_samples=0: {error}") from error
         vector, previous = flatten(products), value
         if (value := float(vector.norm())) - previous <= 1e-3 * value:
             break

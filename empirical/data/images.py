@@ -29,7 +29,7 @@ class Images:
 
     @classmethod
     def of(cls, X: Any, y: Any, X_test: Any = None, y_test: Any = None, *, name: str = "your data") -> "Images":
-        """From arrays or CPU tensors. Values of 0 to 255 are divided by 255, and a last axis of 1 or 3 is taken for the channels.
+        """From arrays or CPU tensors. Pixels of 0 to 255 are divided by 255, and a last axis of 1 or 3 is taken for the channels.
 
         Without a test set, a fifth of the records is held out.
         """
@@ -50,7 +50,7 @@ class Images:
         if X.dtype.kind not in "biuf" or X_test.dtype.kind not in "biuf":
             raise ValueError("the features must be real numbers")
         # Pixels of 0 to 255 are often saved as wider integers or as floats.
-        top = 255 if X.min() >= 0 and 127 < X.max() <= 255 else 1
+        top = 255 if (X.ndim > 2 or X.dtype == np.uint8) and X.min() >= 0 and 127 < X.max() <= 255 else 1
         return cls(
             name, tuple(classes.tolist()), _pixels(X, top), labels[: len(y)], _pixels(X_test, top), labels[len(y) :]
         )

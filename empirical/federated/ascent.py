@@ -1,6 +1,6 @@
 """Clipped gradient ascent on the leaving clients' records, and how far to go."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from certified.errors import integer, real
+from certified.errors import choice, integer, real
+from empirical import losses
 from empirical.federated.fedavg import Averaging
 from empirical.network import flatten
 from empirical.records import Records
@@ -40,31 +41,38 @@ class Referee:
         rng = state.generator("referee", state.request)
         self._kept, (self._rows, self._labels) = even_sample(state.records, PROBE, rng), gone.sample(PROBE, rng)
         self._before = state.network.logits(state.weights, self._kept).softmax(1)
-        self.best, self._least = state.weights, self._recall()
 
-    def _recall(self) -> float:
-        return float(self._network.logits(None, self._rows).softmax(1).gather(1, self._labels[:, None]).mean())
+    def _score(self, weights: Tensor) -> tuple[float, float]:
+        """The harm, and the score."""
+        harm = float((self._network.logits(weights, self._kept).softmax(1) - self._before).abs().sum(1).mean()) / 2
+        recall = float(self._network.logits(None, self._rows).softmax(1).gather(1, self._labels[:, None]).mean())
+        return harm, self._caution * harm + recall
 
-    def consider(self, candidates: Iterable[Tensor]) -> Tensor:
-        """The best so far. Candidates go ever further, so the search ends once their harm alone is too much."""
-        for weights in candidates:
-            after = self._network.logits(weights, self._kept).softmax(1)
-            harm = float((after - self._before).abs().sum(1).mean()) / 2
-            if not (harm <= self._limit and self._caution * harm < self._least - WORTHWHILE):
+    def choose(self, path: Iterator[Tensor]) -> Tensor:
+        """The first is taken unless a later one is better. They go ever further, so too much harm ends the search."""
+        best = next(path)
+        _, least = self._score(best)
+        for weights in path:
+            harm, score = self._score(weights)
+            if not (harm <= self._limit and self._caution * harm < least - WORTHWHILE):
                 break
-            if (score := self._caution * harm + self._recall()) < self._least - WORTHWHILE:
-                self.best, self._least = weights, score
-        return self.best
+            if score < least - WORTHWHILE:
+                best, least = weights, score
+        return best
 
 
 @dataclass(eq=False, kw_only=True)
 class Ascending(Averaging):
-    """The leaving clients take `ascent_steps` up their loss, with gradients clipped to `ascent_clip`.
+    """The leaving clients take `ascent_steps` up a loss, with gradients clipped to `ascent_clip`.
+
+    The papers ascend the "training" loss, whose gradient comes from the records that are already wrong, and can make
+    the rest more certain. "doubt" is log(1 − p), whose gradient comes from those that are still remembered.
 
     `caution` is what a point of change to the others' predictions weighs against a point of forgetting, and
     `harm_limit` is the most that they may change.
     """
 
+    ascent_loss: str = "doubt"
     ascent_steps: int = 20
     ascent_clip: float = 1.0
     caution: float = 2.0
@@ -72,6 +80,7 @@ class Ascending(Averaging):
 
     def _check_settings(self) -> None:
         super()._check_settings()
+        choice("ascent_loss", self.ascent_loss, ("doubt", "training"))
         self.ascent_steps = integer("ascent_steps", self.ascent_steps, 1, 10**6)
         self.ascent_clip = real("ascent_clip", self.ascent_clip)
         self.caution = real("caution", self.caution, closed=True)
@@ -81,12 +90,11 @@ class Ascending(Averaging):
         """The change to the parameters after each step."""
         network, rng = state.network, state.generator("ascent", state.request)
         change = torch.zeros_like(state.weights[: network.size])
+        slope = losses.doubt if self.ascent_loss == "doubt" else self._slope
         for _ in range(self.ascent_steps):
             rows, labels = gone.sample(self.batch_size, rng)
             network.load(network.moved(state.weights, change))
-            gradient = flatten(
-                network.backward(rows, labels, change.new_full((len(rows),), 1 / len(rows)), self._slope)
-            )
+            gradient = flatten(network.backward(rows, labels, change.new_full((len(rows),), 1 / len(rows)), slope))
             change = change + gradient * (self.learning_rate * (self.ascent_clip / gradient.norm()).clamp(max=1))
             yield change
 
@@ -107,4 +115,4 @@ class GradientAscent(Ascending):
             for step, change in enumerate(self._ascent(state, gone), 1)
             if step in scored
         )
-        return state._replace(weights=Referee(state, gone, self.caution, self.harm_limit).consider(path))
+        return state._replace(weights=Referee(state, gone, self.caution, self.harm_limit).choose(path))

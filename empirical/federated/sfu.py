@@ -44,8 +44,8 @@ class SFU(Ascending):
         rows = even_sample(state.records, self.samples, rng)
         (change,) = deque(self._ascent(state, gone), 1)
         direction = Subspace(network, state.weights, rows, self.energy, self.factor_spread, rng).project(change)
-        if not direction.norm() > 1e-6 * change.norm():  # only rounding is left, which must not be magnified
-            return state
-        direction *= state.weights[: network.size].norm() / direction.norm()
-        path = (network.moved(state.weights, direction * length) for length in LENGTHS)
-        return state._replace(weights=Referee(state, gone, self.caution, self.harm_limit).consider(path))
+        length, scales = float(direction.norm()), [1.0]  # the paper's step
+        if length > 1e-6 * change.norm():  # or only rounding is left, which must not be magnified
+            scales += [each for each in LENGTHS * float(state.weights[: network.size].norm()) / length if each > 1]
+        path = (network.moved(state.weights, direction * scale) for scale in scales)
+        return state._replace(weights=Referee(state, gone, self.caution, self.harm_limit).choose(path))

@@ -1,9 +1,8 @@
 """The subspace of each layer's inputs on the remaining clients' records, and projecting a change away from it."""
 
-import contextlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from empirical.devices import double
-from empirical.network import NORMALISERS, Network, describe
+from empirical.network import NORMALISERS, Network, describe, watching
 
 LINEAR = nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d
 PIECE = 2**21  # numbers of the patch matrix that exist at a time
@@ -41,19 +40,11 @@ def linear_layers(module: nn.Module) -> dict[str, Any]:
 def check_called(network: Network) -> None:
     """A layer's inputs are seen when it is called, so its weights may not be used in any other way."""
     layers, called = linear_layers(network.module), set()
-    with _watching(layers.values(), lambda layer, *_: called.add(layer)):
+    with watching(layers.values(), lambda layer, *_: called.add(layer)):
         network.logits(network.initial, network.example)
     for name, layer in layers.items():
         if layer not in called:
             raise ValueError(f"SFU cannot handle {describe(name, layer)}: the network does not call it; freeze it")
-
-
-@contextlib.contextmanager
-def _watching(layers: Iterable[nn.Module], hook: Any) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        for layer in layers:
-            stack.enter_context(layer.register_forward_pre_hook(hook, with_kwargs=True))
-        yield
 
 
 class Subspace:
@@ -68,7 +59,7 @@ class Subspace:
     ) -> None:
         self.network, self.layers, self._spread, self._rng = network, linear_layers(network.module), spread, rng
         self._grams: dict[nn.Module, Tensor] = {}
-        with _watching(self.layers.values(), self._record):
+        with watching(self.layers.values(), self._record, with_kwargs=True):
             network.logits(weights, rows)
         # A layer that no record reached cannot be shown to be safe to change, so it has no entry and stays as it is.
         self.bases = {layer: _leading(self._grams.pop(layer), energy) for layer in list(self._grams)}

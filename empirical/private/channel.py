@@ -58,7 +58,7 @@ class Channel:
         """Levels in the region that minimise Σ Δ_m²/(k_m − 1)², which bounds the quantisers' variance.
 
         By branch and bound. It is exact for a few clients. For more the problem is a knapsack's, so the search is cut
-        short, and is off by at most one level for each set of clients that uses all of its capacity.
+        short, and the cost is at most that of the fractional optimum rounded down.
         """
         ranges = floats("ranges", ranges)
         if ranges.shape != self.powers.shape or not np.isfinite(ranges).all():
@@ -87,6 +87,11 @@ class Channel:
                 for bounds in ((low, np.where(split, whole, high)), (np.where(split, whole + 1, low), high)):
                     if self.carries(bounds[0]):
                         heapq.heappush(waiting, (cost(relaxed), next(count), *bounds))
+        # Rounding down leaves room, which the others may use.
+        while len(
+            queue := turns[0][(best[turns[0]] <= turns[1] + 2) & self.carries(best + np.eye(len(best)))[turns[0]]]
+        ):
+            best = self._relax(best, queue).astype(int)
         return best
 
     def _relax(self, start: Any, queue: Any) -> Array:

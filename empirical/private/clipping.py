@@ -26,6 +26,10 @@ def clipped_sum(network: Network, weights: Tensor, rows: Tensor, labels: Tensor,
     return total
 
 
+def _square(vectors: Tensor, axis: int) -> Tensor:
+    return torch.linalg.vector_norm(vectors, dim=axis).square() + 1e-290  # for what underflows
+
+
 def _factors(squares: Tensor, clip: float) -> Tensor:
     return (clip / squares.sqrt()).clamp(max=1).nan_to_num(0)
 
@@ -39,10 +43,7 @@ def _add_chain(
     values = chain.forward(network.chain, parameters, rows.flatten(1).T[None])
     passed = chain.backward(network.chain, parameters, values, slope(values[-1].mT, labels[None]).mT)
     layers = [(link, double(inputs[0]), double(outputs[0])) for link, inputs, outputs in passed]
-    squares = [
-        outputs.square().sum(0) * (torch.linalg.vector_norm(inputs, dim=0).square() + (link.bias is not None))
-        for link, inputs, outputs in layers
-    ]
+    squares = [_square(outputs, 0) * (_square(inputs, 0) + (link.bias is not None)) for link, inputs, outputs in layers]
     factors, into = _factors(torch.stack(squares).sum(0), clip), network.split(total)
     for link, inputs, outputs in layers:
         if not factors.all():  # or an infinity times zero would spoil the sum
@@ -66,4 +67,4 @@ def _add_any(
         return pull(slope(found, label))[0][: network.size]
 
     gradients = double(vmap(gradient)(rows, labels))
-    total += _factors(gradients.square().sum(1), clip) @ gradients.nan_to_num(0, 0, 0)
+    total += _factors(_square(gradients, 1), clip) @ gradients.nan_to_num(0, 0, 0)

@@ -30,7 +30,7 @@ class FLMACRDP(Federated):
     """Each round, a client sums its records' gradients, each clipped to `clip`, adds noise, and then quantises.
 
     The noise is `noise_multiplier` times the sum's sensitivity, 2 × `clip`. The channel has `uses` uses for each
-    parameter and each client in the round, and `levels` are "chosen" to fit it best, "equal", or "unlimited".
+    parameter in a round, and `levels` are "chosen" to fit it best, "equal", or "unlimited".
     `privacy_` has what each client has spent. A deletion retrains, which spends the others' privacy again.
     """
 
@@ -38,7 +38,7 @@ class FLMACRDP(Federated):
     clip: float = 1.0
     noise_multiplier: float = 10.0
     delta: float = 1e-5
-    uses: float = 1.0
+    uses: float = 10.0
     levels: str = "chosen"
 
     _remembers: ClassVar[bool] = True
@@ -107,7 +107,13 @@ class FLMACRDP(Federated):
         powers = [real("each client's power", given.get(client), 0, 1e100) for client in new]
         # By serial number. `spent` has Σ 1/multiplier² over a client's rounds, and their number.
         spent = np.vstack([state.memory.get("spent", np.empty((0, 2))), np.zeros((len(new), 2))])
-        return state.remembering({"power": np.r_[state.memory.get("power", []), powers], "spent": spent})
+        state = state.remembering({"power": np.r_[state.memory.get("power", []), powers], "spent": spent})
+        if self.levels != "unlimited" and len(state.records):  # the worst round, so that no deletion can fail on it
+            Channel(
+                np.sort(state.memory["power"][list(state.records.units.values())])[: len(self._participants(state))],
+                self.uses,
+            )
+        return state
 
     def _marks(self, state: State) -> dict[str, Any]:
         return {"power": {client: state.memory["power"][serial] for client, serial in state.records.units.items()}}
@@ -121,9 +127,9 @@ class FLMACRDP(Federated):
     def _pass(self, state: State) -> State:
         clients = self._participants(state)
         serials = [state.records.units[client] for client in clients]
-        channel = (
-            None if self.levels == "unlimited" else Channel(state.memory["power"][serials], self.uses * len(clients))
-        )
+        channel = None if self.levels == "unlimited" else Channel(state.memory["power"][serials], self.uses)
+        if (now := self._now) is not None and now.state.network is state.network:
+            self._now = now._replace(state=self._charged(now.state, serials))  # even if the request then fails
         sent = np.array([self._noisy_sum(state, client) for client in clients])
         if channel is not None:
             levels = (
@@ -131,10 +137,16 @@ class FLMACRDP(Federated):
             )
             sent = quantise(sent, levels, state.generator("quantiser", state.request, state.passes))
         mean = sent.sum(axis=0) / sum(len(state.records.members[client]) for client in clients)
-        spent = state.memory["spent"].copy()
-        spent[serials] += self.noise_multiplier**-2 if self.random_state is None else math.inf, 1
         weights = state.weights - torch.from_numpy(self.learning_rate * mean).to(state.weights)
-        return state._replace(weights=weights).remembering({"spent": spent})
+        return self._charged(state, serials)._replace(weights=weights)
+
+    def _charged(self, state: State, serials: list[int]) -> State:
+        spent = state.memory["spent"].copy()
+        spent[np.isin(np.arange(len(spent)), serials)] += (
+            self.noise_multiplier**-2 if self.random_state is None else math.inf,
+            1,
+        )
+        return state.remembering({"spent": spent})
 
     def _noisy_sum(self, state: State, client: Id) -> Any:
         records, own = state.records, state.records.members[client]

@@ -89,10 +89,24 @@ def _(printed: bool) -> Comparison:
     return Comparison(expected, 4 / b, case="gradient noise ±½, b = 401; the left side needs a square")
 
 
-@step(32, "With the step 1/λ, E l(w_b) − l(w*) ≤ max(2, 1 + dσ²) μK²/(λ²b).")
-def _(printed: bool) -> Comparison:
-    square, b = 0.25, 401
+def _mean_square(b: int, printed: bool) -> float:
+    """E w_b² from w₁ = ½, under gradient noise ±½."""
+    square = 0.25
     for number in range(1, b):
         rate = 1 if printed else 1 / number
         square = (1 - rate) ** 2 * square + rate**2 * (SIGNS / 2).var()
-    return Comparison(square / 2, 2 / b, case="gradient noise ±½, b = 401; the step must decay, also for equation 30")
+    return square
+
+
+@step(30, "With the step 1/λ, E|w_{b+1} − w*|² ≤ (1 − 2/b) E|w_b − w*|² + K²(1 + dσ²)/(λ²b²).")
+def _(printed: bool) -> Comparison:
+    b = 401
+    bound = (1 - 2 / b) * _mean_square(b, printed) + 1.25 / b**2
+    return Comparison(_mean_square(b + 1, printed), bound, case="gradient noise ±½, b = 401; the step must decay")
+
+
+@step(32, "With the step 1/λ, E l(w_b) − l(w*) ≤ max(2, 1 + dσ²) μK²/(λ²b).")
+def _(printed: bool) -> Comparison:
+    return Comparison(
+        _mean_square(b := 401, printed) / 2, 2 / b, case="gradient noise ±½, b = 401; the step must decay"
+    )

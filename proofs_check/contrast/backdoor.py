@@ -10,7 +10,8 @@ import numpy as np
 
 import empirical
 from empirical import data as datasets
-from proofs_check.contrast.setup import Setup, distance
+from proofs_check.contrast.setup import Setup
+from proofs_check.reference import relative_distance
 from proofs_check.report import Figure, Section, Table
 from proofs_check.report.style import band, legend, panels, spread
 
@@ -63,7 +64,7 @@ def _measure(setup: Setup, scenario: Scenario, seed: int) -> dict[str, Any]:
         return {
             "accuracy": accuracy,
             "attack": attack,
-            "distance": distance(first, reference),
+            "distance": relative_distance(first, reference),
             "passes": cost.gradients / len(y),
             "seconds": cost.seconds,
         }

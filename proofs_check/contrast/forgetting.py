@@ -9,7 +9,8 @@ import numpy as np
 
 import empirical
 from empirical import attacks
-from proofs_check.contrast.setup import Setup, distance
+from proofs_check.contrast.setup import Setup
+from proofs_check.reference import relative_distance
 from proofs_check.report import Figure, Section, Table
 from proofs_check.report.style import band, legend, panels, spread
 
@@ -51,7 +52,7 @@ def _measure(setup: Setup, seed: int) -> dict[str, Any]:
 
     def judge(release: Any) -> dict[str, Any]:
         scores = {"shadow": shadows.classifier_scores(release), "ratio": shadows.likelihood_ratios(release)}
-        return score(release) | scores | {"distance": distance(release, reference)}
+        return score(release) | scores | {"distance": relative_distance(release, reference)}
 
     # Ids start with the rare records. Some others are removable too, to follow the damage further.
     rows, removable = np.r_[pool[:rare], rng.permutation(others)], rare + len(others) // (4 * settings["batch_size"])

@@ -45,7 +45,7 @@ def _measure(setup: Setup, seed: int) -> dict[str, Any]:
             rounds=ROUNDS,
             learning_rate=RATE,
             noise_multiplier=noise,
-            uses=uses / len(POWERS),
+            uses=uses,
             levels=levels,
             device=setup.training["device"],
             random_state=seed,

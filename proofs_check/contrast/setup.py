@@ -48,8 +48,3 @@ class Setup:
             model.save(saved)
             resuming.write_json(cost, asdict(model.cost_))
         return model, model.cost_
-
-
-def distance(ours: Any, theirs: Any) -> float:
-    """Between two releases' parameters, over the length of the second's."""
-    return float(np.linalg.norm(ours.params - theirs.params) / np.linalg.norm(theirs.params))

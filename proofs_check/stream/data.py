@@ -82,24 +82,31 @@ def load(
         name, raw = "scikit-learn's digits", _Raw(*load_digits(return_X_y=True))
         classes = classes or (None if task == "regression" else EVEN_AND_ODD)
     else:
+        known = list(map(str, classes or ())) if classes or task == "classification" else None
         with _reading(path):
-            name, raw = Path(path).name, _read(Path(path), label, id_column, text, how)
+            name, raw = Path(path).name, _read(Path(path), label, id_column, text, how, known)
+    notes = []
     if task is None and not classes and raw.y.dtype.kind == "f":
         values = np.unique(raw.y[~np.isnan(raw.y)])
-        task = "regression" if len(values) > FEW_VALUES or (values % 1).any() else None
+        task = "regression" if len(values) > FEW_VALUES or (values % 1).any() else "classification"
+        if len(values) > 2 and not (values % 1).any():
+            notes.append(
+                f"The labels are {len(values):,} whole numbers, and were taken for {task}; --task can say otherwise."
+            )
+    if unlabelled := np.count_nonzero(raw.y == "" if raw.y.dtype == object else raw.y != raw.y):
+        notes.append(f"{unlabelled:,} records without a label are left out.")
     names, y = ((), _targets(raw.y, classes)) if task == "regression" else _classes(name, raw.y, classes)
-    usable, own = ~np.isnan(y), len(y) - raw.tested
-    notes = [] if usable.all() or classes else [f"{(~usable).sum():,} records without a label are left out."]
-    if task is None and not classes and raw.y.dtype.kind == "f" and len(names) > 2:
-        notes.append(
-            "The labels are a few whole numbers, so they are taken for classes; `--task regression` says otherwise."
-        )
-    requests = None
+    usable, own, requests = ~np.isnan(y), len(y) - raw.tested, None
     if log is not None:
+        if raw.ids is None and "id" in map(cells.folded, getattr(raw.X, "names", ())):
+            raise ValueError(
+                f"{name} has a column id, which the log may mean; give --id id, or rename it to go by row numbers"
+            )
         with _reading(log):
             requests = logs.read(
                 Path(log), np.arange(own).astype(str) if raw.ids is None else raw.ids, id_column, how.encoding
             )
+        notes.append(f"The log names records by {'their row numbers, from 0' if raw.ids is None else id_column}.")
     train, test = _split(usable, own, requests)
     if len(train) < 8 or len(test) == 0:
         raise ValueError(f"{name} has too few records in these classes: a stream needs 8, and one to test on")
@@ -124,12 +131,19 @@ def _reading(path: File) -> Iterator[None]:
         raise error if str(path) in str(error) else ValueError(f"cannot use {path}: {error}") from None
 
 
-def _read(path: Path, label: str | None, id_column: str | None, text: Sequence[str], layout: cells.Layout) -> _Raw:
+def _read(
+    path: Path,
+    label: str | None,
+    id_column: str | None,
+    text: Sequence[str],
+    layout: cells.Layout,
+    classes: list[str] | None,
+) -> _Raw:
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsx", ".ods", ".gz", ".zip", ".bz2", ".xz"):
         raise ValueError("it is a workbook or is compressed; save or unpack it as CSV")
     if suffix not in (".npz", *SVMLIGHT) and label is not None:
-        return _Raw(*features.read(path, label, id_column, text, layout))
+        return _Raw(*features.read(path, label, id_column, text, layout, classes))
     if label or id_column:
         raise ValueError("its columns have no names, so leave out --label and --id")
     if suffix == ".npz":

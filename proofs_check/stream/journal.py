@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,18 @@ COLUMNS = np.dtype([("size", "i8"), ("gradients", "i8"), ("seconds", "f8"), ("re
 class Journal:
     """requests.csv has a line for each request, samples.jsonl one for each sample, and model-N.npz is after request N."""
 
-    def __init__(self, folder: Path, resumable: bool) -> None:
+    def __init__(self, folder: Path, model: object, resumable: bool) -> None:
+        """Only the library's own kind of model can be loaded again, and only under the same settings."""
         folder.mkdir(exist_ok=True)
+        resumable = resumable and isinstance(model, storage.Loadable)
         self._folder, self._resumable, self._due = folder, resumable, time.monotonic() + INTERVAL
         self._requests, self._samples, self._about = (
             folder / name for name in ("requests.csv", "samples.jsonl", "run.json")
         )
         self.about: dict[str, Any] = json.loads(self._about.read_text()) if self._about.exists() else {}
+        described = re.sub(" at 0x[0-9a-f]+", "", repr(model))
+        if not resumable or self.about.get("model") != described:
+            self.about = {"model": described}
 
     def note(self, **facts: Any) -> None:
         write_json(self._about, self.about | facts)
@@ -38,6 +44,7 @@ class Journal:
         if served:
             code = [name for name in ("network", "loss") if hasattr(model, name)][:1]  # which no file holds
             model = certified.load(self._model(served), **{name: getattr(model, name) for name in code})
+        self.note(resumed=[*self.about.get("resumed", []), served + 1] if served else [])
         samples = self.samples(self.about.get("samples", 0))
         self._samples.write_text("".join(json.dumps(each) + "\n" for each in samples))
         self._file = open(self._requests, "a")  # noqa: SIM115
@@ -62,10 +69,9 @@ class Journal:
         self._sampled += 1
 
     def save_if_due(self, model: Any, served: int) -> None:
-        """Only the library's own kind of model can be loaded again. Any other starts over."""
-        if (started := time.monotonic()) >= self._due and self._resumable and isinstance(model, storage.Loadable):
+        if (started := time.monotonic()) >= self._due and self._resumable:
             before = self.about.get("saved", 0)
-            model.save(self._model(served))  # type: ignore[attr-defined]
+            model.save(self._model(served))
             self.commit(saved=served)
             storage.remove(self._model(before))
             self._due = time.monotonic() + max(INTERVAL, 20 * (time.monotonic() - started))

@@ -16,7 +16,7 @@ from certified.convex import Centre
 from certified.inputs import Array
 from certified.losses import Loss
 from certified.objective import Objective
-from proofs_check.reference import estimator_risk, scikit_learn_optimum, true_distance
+from proofs_check.reference import estimator_risk, relative_distance, scikit_learn_optimum, true_distance
 from proofs_check.report import progress
 from proofs_check.resuming import file_name
 from proofs_check.stream.data import Dataset
@@ -56,6 +56,7 @@ class Run:
     seconds: Array
     refit: Any
     samples: list[Sample]
+    resumed: tuple[int, ...] = ()  # the requests that followed loading the model
     judgement: Judgement = field(init=False)
 
     def __post_init__(self) -> None:
@@ -90,20 +91,17 @@ class Bench:
 
     def run(self, name: str, model: Unlearner, theorem: str) -> Run:
         with tempfile.TemporaryDirectory() as scratch:
-            journal = Journal((self.folder or Path(scratch)) / file_name(name), self.folder is not None)
+            journal = Journal((self.folder or Path(scratch)) / file_name(name), model, self.folder is not None)
             if not journal.about.get("ended"):
                 model, served = journal.open(model)
                 with contextlib.closing(journal):
                     self._serve(name, model, served, journal)
             log, samples = journal.requests(), [Sample(**each) for each in journal.samples()]
+        sizes, gradients, seconds, refit = (log[each] for each in log.dtype.names)
+        finished, resumed = len(log) == self.requests, tuple(journal.about["resumed"])
         return Run(
-            name,
-            theorem,
-            len(log) == self.requests,
-            journal.about["fit_passes"],
-            *(log[each] for each in log.dtype.names),
-            samples,
-        )  # type: ignore[call-arg]
+            name, theorem, finished, journal.about["fit_passes"], sizes, gradients, seconds, refit, samples, resumed
+        )
 
     def _serve(self, name: str, model: Any, served: int, journal: Journal) -> None:
         self.reached, group, latest = served, self.stream.group, [None]
@@ -158,12 +156,9 @@ class Bench:
         return method(self.data.X[chosen], self.data.y[chosen], ids=self._spread(keys), **clients)
 
     def _compare(self, ours: Any, theirs: Any) -> dict[str, float]:
-        same = np.shape(ours.params) == np.shape(theirs.params)
         return {
             "disagreement": float(np.mean(ours.predict(self.data.X_test) != theirs.predict(self.data.X_test))),
-            "retrained_distance": float(np.linalg.norm(ours.params - theirs.params) / np.linalg.norm(theirs.params))
-            if same
-            else math.nan,
+            "retrained_distance": relative_distance(ours, theirs),
         }
 
     def _sample(self, number: int, rows: list[int], release: Any, centre: Any) -> Sample:

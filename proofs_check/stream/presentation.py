@@ -79,6 +79,11 @@ def notes(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -
         name = f"“{printable(run.name)}”"
         if run.judgement.verdict != "strong":
             found.append(f"For {name}, {run.judgement.reason}.")
+        if run.resumed:
+            found.append(
+                f"{name} was resumed at request {', '.join(f'{each:,}' for each in run.resumed)}. A refit there, to rebuild "
+                "its secret state, counts in its mean time."
+            )
         if not run.finished:
             found.append(
                 f"{name} used up its budget of {settings['budget']:g} s at request {len(run.sizes):,}, and nothing later "

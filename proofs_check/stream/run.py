@@ -134,7 +134,7 @@ def run_stream(
         "seed": seed,
         "xi": xi,
     }
-    folder = resuming.folder_for(resume, settings, dataset)
+    folder = resuming.folder_for(resume, list(models), settings, dataset)
     bench = Bench(dataset, loss, stream, requests, budget, folder)
     result = StreamResult(settings | {"built_in": list(methods)}, {}, {}, folder)
     names = list(models)

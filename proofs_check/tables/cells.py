@@ -24,14 +24,14 @@ PARQUET = ".parquet", ".pq"
 class Layout:
     """What a file cannot always tell. None is found from the file."""
 
-    header: bool = True
+    header: bool | None = None
     separator: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8-sig"
 
 
 def folded(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).strip("\ufeff").split()).casefold()
 
 
 def read(path: Path, wanted: str, names: Callable[[str], bool], layout: Layout) -> Any:
@@ -59,7 +59,9 @@ def _parquet(path: Path) -> Any:
         about = parquet.read_metadata(file)
         memory.require(24 * about.num_rows * about.num_columns, f"reading {path.name}")
         frame = pd.read_parquet(file)
-    frame = frame.reset_index(drop=not any(frame.index.names))
+        if nested := [each.name for each in about.schema.to_arrow_schema() if each.type.num_fields]:
+            raise ValueError(f"column {nested[0]!r} holds lists or records; spread it over columns, or drop it")
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame.columns])
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row")).rename(columns=str)
 
 
@@ -69,6 +71,9 @@ def _rows(file: IO[str], separator: str, quoting: Any) -> Iterator[tuple[int, li
     reader, line = csv.reader(file, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True), 1
     try:
         for row in reader:
+            # A tab in a quoted cell that spans lines: the quotation marks were text, and have swallowed records.
+            if separator == "\t" and reader.line_num > line and any("\t" in cell for cell in row):
+                raise csv.Error
             yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
@@ -82,16 +87,14 @@ def _filled(row: list[str]) -> int:
 def _start(file: IO[str], separator: str, names: Callable[[str], bool] | None) -> tuple[int, list[str], bool] | None:
     """The table's first line and row under this separator, and whether the rows after it are as long."""
     file.seek(0)
-    rows = [
-        (number, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-        for number, line in enumerate(itertools.islice(file, 2 * PREAMBLE), 1)
-    ]
-    rows = [(number, row) for number, row in rows if _filled(row) > 1]
+    reader = csv.reader(itertools.islice(file, 2 * PREAMBLE), delimiter=separator, skipinitialspace=True)
+    ends = [(0, []), *((reader.line_num, row) for row in reader)]
+    rows = [(end + 1, row) for (end, _), (_, row) in itertools.pairwise(ends) if _filled(row)]
     for place, (number, row) in enumerate(rows[:PREAMBLE]):
         later = [len(each) for _, each in rows[place + 1 :]]
         usual = 2 * later.count(len(row)) >= len(later)
-        if usual if names is None else any(names(folded(cell)) for cell in row):
-            return number, row, usual and 2 * len(later) + 1 >= min(len(rows), 4)
+        if _filled(row) > 1 and (usual if names is None else any(names(folded(cell)) for cell in row)):
+            return number, row, usual
     return None
 
 
@@ -100,23 +103,26 @@ def _delimited(file: IO[str], wanted: str, names: Callable[[str], bool], layout:
     separators = SEPARATORS if layout.separator is None else [layout.separator.replace("\\t", "\t")]
     if len(separators[0]) != 1:
         raise ValueError("the separator must be one character")
-    found = {each: start for each in separators if (start := _start(file, each, names if layout.header else None))}
-    if not found and layout.header:
+    header = layout.header is not False
+    found = {each: start for each in separators if (start := _start(file, each, names if header else None))}
+    if not found and header:
         file.seek(0)
         raise ValueError(
-            f"no header in its first {PREAMBLE} rows has {wanted}. It begins {file.read(200).strip().splitlines()[:1]}; "
-            "if it has no header, give --no-header and columns by number"
+            f"it begins {file.read(120).strip().splitlines()[:1]}, and none of its first {PREAMBLE} rows is a header with {wanted}"
         )
     if not found:
         raise ValueError("it has no rows of two cells or more")
     # With no header to go by, a title or one text cell may split too, so the table is the one that starts first.
     separator = min(found, key=lambda each: (not found[each][2], found[each][0]))
+    rivals = [each for each in found if found[each][::2] == found[separator][::2]]
+    if len(rivals) > 1 and not header and separator != "\t":
+        raise ValueError(f"its cells could be separated by {' or by '.join(map(repr, rivals))}; give --separator")
     try:
-        return _table(file, separator, csv.QUOTE_MINIMAL, *found[separator][:2], layout.header)
+        return _table(file, separator, csv.QUOTE_MINIMAL, *found[separator][:2], header)
     except csv.Error as error:
         if separator != "\t":
             raise ValueError(str(error)) from None
-    return _table(file, separator, csv.QUOTE_NONE, *found[separator][:2], layout.header)  # TSV proper has no quoting
+    return _table(file, separator, csv.QUOTE_NONE, *found[separator][:2], header)  # TSV proper has no quoting
 
 
 def _table(file: IO[str], separator: str, quoting: Any, first: int, top: list[str], header: bool) -> Any:
@@ -152,8 +158,11 @@ def _table(file: IO[str], separator: str, quoting: Any, first: int, top: list[st
     if not header:
         return frame.set_axis([str(number) for number in range(1, width + 1)], axis=1)
     titles = frame.iloc[0]
-    repeats = frame[frame[width - 1] == titles.iloc[-1]].eq(titles).all(axis=1)  # as where files were joined
-    return frame.drop(repeats.index[repeats]).set_axis([title.strip() for title in titles], axis=1)
+    again = frame[
+        frame[width - 1].str.strip().str.lower() == titles.iloc[-1].strip().lower()
+    ]  # as where files were joined
+    repeats = again.map(folded).eq(titles.map(folded)).all(axis=1)
+    return frame.drop(again.index[repeats]).set_axis([" ".join(title.split()) for title in titles], axis=1)
 
 
 def column(frame: Any, name: str) -> int:

@@ -14,7 +14,6 @@ from proofs_check.tables import cells, numbers
 
 MAX_CATEGORIES = 100
 HASHED = 512  # features for a column with more distinct values than that
-UNLABELLED = "", "?", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"
 
 
 @dataclass(frozen=True)
@@ -24,13 +23,10 @@ class Columns:
     names: list[str]
     values: list[Any]
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.values[0]), len(self.values)
-
     def encode(self, reference: Any) -> tuple[Any, list[str]]:
         """All the rows as numbers, and how each column was read. Scales and categories come from `reference` rows alone."""
-        widths = [2 if each.dtype != object else min(HASHED, len(set(each)) ** 2) for each in self.values]
+        counts = [len(set(each)) if each.dtype == object else 2 for each in self.values]
+        widths = [HASHED if count > MAX_CATEGORIES else count for count in counts]
         memory.require(8 * len(self.values[0]) * sum(widths), "encoding the table's columns")
         blocks, kinds = zip(
             *((_text if each.dtype == object else _number)(each, reference) for each in self.values), strict=True
@@ -69,14 +65,24 @@ def _text(values: Any, reference: Any) -> tuple[Any, str]:
 
 
 def read(
-    path: Path, label: str, id_column: str | None, text: Sequence[str], layout: cells.Layout
+    path: Path,
+    label: str,
+    id_column: str | None,
+    text: Sequence[str],
+    layout: cells.Layout,
+    classes: Sequence[str] | None,
 ) -> tuple[Columns, Any, Any]:
-    """The features; the labels, as floats with NaN or text with "" where missing; and the ids as text, or None."""
-    frame = cells.read(path, f"a column {label!r}", cells.folded(label).__eq__, layout)
+    """The features; the labels, as floats with NaN or text with "" where missing; and the ids as text, or None.
+
+    `classes` is given if the labels are known to be classes. They are then text, and those that it names are never missing.
+    """
+    wanted = f"a column {label!r}; if it has no header, give --no-header and columns by number"
+    frame = cells.read(path, wanted, cells.folded(label).__eq__, layout)
     if len(frame) == 0:
         raise ValueError("it has no records")
     target, key = cells.column(frame, label), None if id_column is None else cells.column(frame, id_column)
     forced = {cells.column(frame, name) for name in text}
+    named = {label for group in classes or () for label in (group, *group.split(","))}
     # A column with no name is a saved index or a margin, and one with no cells says nothing.
     places = [
         place
@@ -85,7 +91,7 @@ def read(
     ]
     if not places or key == target:
         raise ValueError("it needs a label's column and another, besides any id's")
-    tried = [place for place in (*places, target) if place not in forced]
+    tried = [place for place in (*places, target) if place not in forced and (classes is None or place != target)]
     found = dict(
         zip(
             tried,
@@ -97,10 +103,15 @@ def read(
         cells.text(frame.iloc[:, place]).to_numpy() if found.get(place) is None else found[place]
         for place in (*places, target)
     )
-    if layout.header and path.suffix.lower() not in cells.PARQUET:
-        _check_header(frame, label, labels)
+    if layout.header is None and "separator" in frame.attrs:
+        _check_header(frame, [place for place in tried if found[place] is not None], target)
     if labels.dtype == object:
-        labels = np.where(np.isin(labels, UNLABELLED), "", labels)
+        blank = [
+            each
+            for each in set(labels)
+            if each.lower() in numbers.NO_VALUE and each not in named and target not in forced
+        ]
+        labels = np.where(np.isin(labels, blank), "", labels)
     return (
         Columns([frame.columns[place] for place in places], values),
         labels,
@@ -108,14 +119,19 @@ def read(
     )
 
 
-def _check_header(frame: Any, label: str, labels: Any) -> None:
-    """A label's value, or a number, can match a record's cell in a file that has no header."""
-    counted = all(
-        name == str(number) for number, name in enumerate(filter(None, frame.columns), int(frame.columns[0] == "1"))
+def _check_header(frame: Any, numeric: list[int], target: int) -> None:
+    """A label's value can match a record's cell in a file that has no header. A record has numbers above numbers."""
+    names = pd.Series(frame.columns)
+    counted = any(
+        names[names != ""].tolist() == list(map(str, range(first, first + (names != "").sum()))) for first in (0, 1)
     )
-    if (label.isdigit() and not counted) or (labels.dtype == object and label in labels):
+    if numeric and not counted:
+        record = names[numeric].str.fullmatch(r"[-+\d.,e?]*").all()
+    else:
+        record = not numeric and all((frame.iloc[:, place] == name).any() for place, name in enumerate(names))
+    if record:
         raise ValueError(
-            f"the row with {label!r} looks like a record; if there is no header, give --no-header and the label's column by number"
+            f"the row with {names[target]!r} looks like a record; give --no-header and the label's column by number, or --header if it is one"
         )
 
 

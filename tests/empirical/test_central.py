@@ -50,6 +50,7 @@ def test_subtracted_updates_are_overwritten(memory):
     model.delete([0])
     dropped = [place for place in before - log.used if place < max(log.used)]
     assert dropped
+    assert not log._staging.any()
     assert not any(log.read(place).any() for place in dropped)
 
 

@@ -25,7 +25,10 @@ def make(request):
 
 def contents(model):
     header, arrays = model.__getstate__()[1]
-    return header, sorted(array.tobytes() for name, array in arrays.items() if name != "memory.places")
+    # The log's places are renumbered on loading, and privacy is spent even by a request that fails.
+    return header, sorted(
+        array.tobytes() for name, array in arrays.items() if name not in ("memory.places", "memory.spent")
+    )
 
 
 def test_the_interface(make):
@@ -51,7 +54,10 @@ def test_retrained_is_a_fit_on_the_current_records(make):
     model = make().fit(X, Y)
     model.delete([3, 5])
     rest = np.delete(np.arange(24), [3, 5])
-    assert contents(model.retrained()) == contents(make().fit(X[rest], Y[rest], ids=rest))
+    retrained = model.retrained()
+    assert contents(retrained)[1] == contents(make().fit(X[rest], Y[rest], ids=rest))[1]
+    retrained.add(X[:1], Y[:1])
+    assert retrained.ids_ == [*rest, 24]
 
 
 def test_runs_repeat_under_a_seed_and_leave_the_callers_things_alone(make):
@@ -209,6 +215,62 @@ def test_a_buffer_that_cannot_be_rebuilt_is_refused_by_name():
     with pytest.raises(ValueError, match=r"FineTune cannot handle layer '1\.parametrizations.*_SpectralNorm"):
         empirical.FineTune(network).fit(X, Y)
     assert empirical.Retrain(network, epochs=1).fit(X, Y).cost_.gradients == 24
+
+
+class Keeping(nn.Module):
+    """It keeps its last input, has a buffer that `state_dict` leaves out, and squeezes its output."""
+
+    def __init__(self, frozen=0):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(20, 20), nn.Linear(20, 20), nn.Linear(20, 3))
+        self.layers[frozen].requires_grad_(False)
+        self.register_buffer("mixing", torch.randn(20, 20) / 5, persistent=False)
+
+    def forward(self, x):
+        self.last = x
+        return self.layers(x @ self.mixing).squeeze()
+
+
+def test_a_module_that_keeps_its_input_keeps_no_record(tmp_path):
+    model = empirical.UnrollingSGD(Keeping(), epochs=1).fit(X, Y)
+    release = model.delete([7])
+    expected = release.decision_function(X[:1])
+    assert (model._now.state.network.module.last == 1).all()
+    assert (release.module().last == 1).all()
+    model.save(tmp_path / "model")
+    assert np.array_equal(
+        certified.load(tmp_path / "model", network=Keeping()).release_.decision_function(X[:1]), expected
+    )
+    with pytest.raises(ValueError, match="which parameters are trainable"):
+        certified.load(tmp_path / "model", network=Keeping(frozen=1))
+
+
+def test_a_backbone_in_evaluation_mode_keeps_its_statistics():
+    class Frozen(nn.BatchNorm1d):
+        def train(self, mode=True):
+            return super().train(False)
+
+    statistics = empirical.FineTune(nn.Sequential(Frozen(20), nn.Linear(20, 3))).fit(X + 5, Y).delete([0]).module()[0]
+    assert not statistics.running_mean.any()
+
+
+def test_inference_mode_and_batches_of_one(make):
+    network = small() if isinstance(make(), empirical.FLMACRDP) else built(nn.BatchNorm1d(20), nn.Linear(20, 3))
+    with torch.inference_mode():
+        model = make(network, batch_size=2).fit(X[:5], Y[:5])
+        model.delete([0])
+    plain = make(network, batch_size=2).fit(X[:5], Y[:5])
+    plain.delete([0])
+    assert np.array_equal(model.delete([1]).params, plain.delete([1]).params)
+
+
+def test_from_model_takes_a_new_seed_but_no_setting_that_the_history_rests_on():
+    trained = empirical.UnrollingSGD(small(), random_state=0).fit(X, Y)
+    assert not np.array_equal(
+        *(empirical.Relabel.from_model(trained, random_state=seed).delete([0]).params for seed in (1, 2))
+    )
+    with pytest.raises(ValueError, match="keeps the trained model's batch_size"):
+        empirical.UnrollingSGD.from_model(trained, batch_size=3)
 
 
 def test_a_frames_columns_are_matched_by_name():

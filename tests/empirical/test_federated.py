@@ -83,6 +83,25 @@ def test_clients_leave_one_after_another_and_take_their_backdoor(backdoored, met
     assert accuracy(model.release_) > 0.94
 
 
+@pytest.mark.parametrize("method", ["SFU", "GradientAscent"])
+def test_an_honest_client_gets_at_least_the_papers_step(backdoored, method):
+    after = getattr(empirical, method).from_model(backdoored, harm_limit=0).delete([5])
+    assert not np.array_equal(after.params, backdoored.release_.params)
+
+
+def test_remembered_records_go_even_when_a_few_hard_ones_pull_the_other_way():
+    network, rows = nn.Linear(1, 2, bias=False), np.ones((40, 1))
+    network.weight.data = torch.tensor([[-4.0], [4.0]])
+    model = empirical.FedAvg(network, rounds=0, random_state=0).fit(
+        np.r_[rows, [[0]]], [1] * 38 + [0] * 3, clients=[0] * 40 + [1]
+    )
+    found = [
+        empirical.GradientAscent.from_model(model, ascent_loss=loss).delete([0]).predict([[1]])
+        for loss in ("doubt", "training")
+    ]
+    assert found == [0, 1]
+
+
 def test_ul_distils_on_the_servers_data_and_saves_them(backdoored):
     models = [
         empirical.UL.from_model(backdoored, server_data=DIGITS.X_test, distillation_epochs=each) for each in (0, 20)

@@ -29,6 +29,7 @@ def test_many_clients_get_feasible_levels_that_beat_equal_ones():
     assert channel.carries(chosen)
     assert not channel.carries(equal + 1)
     assert ((ranges / (chosen - 1)) ** 2).sum() < 0.9 * ((ranges / (equal - 1)) ** 2).sum()
+    assert not channel.carries(chosen + np.eye(300)).any()
     with pytest.raises(ValueError, match="cannot carry even two levels"):
         Channel([80, 0.5], 2)
 
@@ -85,6 +86,25 @@ def test_each_client_is_charged_for_its_own_rounds_and_for_retraining():
     )
 
 
+def test_rounds_that_were_sent_count_though_their_request_fails(monkeypatch):
+    model = empirical.FLMACRDP(small(), rounds=0).fit(X, Y, clients=OWNERS)
+    before = model.release_
+    monkeypatch.setattr(model, "_commit", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        model.train(3)
+    assert (model.release_, model.privacy_[0]) == (before, pytest.approx(accounting.epsilon(10, 3, 1e-5), abs=1e-4))
+
+
+def test_the_channel_is_checked_for_its_worst_round_so_that_no_deletion_fails_on_it():
+    model = empirical.FLMACRDP(small(), rounds=1, uses=3).fit(X, Y, clients=OWNERS, power={0: 0.8, 1: 100, 2: 100})
+    model.delete([1, 2])
+    assert model.ids_ == [0]
+    with pytest.raises(ValueError, match="cannot carry"):
+        empirical.FLMACRDP(small(), rounds=0, uses=3, participation=0.4).fit(
+            X, Y, clients=OWNERS, power={0: 0.1, 1: 9, 2: 9}
+        )
+
+
 def test_seeded_noise_promises_nothing_ever_after():
     model = empirical.FLMACRDP(small(), rounds=1, random_state=0).fit(X, Y, clients=OWNERS)
     later = empirical.FLMACRDP.from_model(model, random_state=None)
@@ -100,7 +120,7 @@ def test_running_statistics_are_refused_by_name():
 def test_it_learns_and_chosen_levels_distort_less():
     def fit(levels):
         model = empirical.FLMACRDP(
-            networks.mlp(DIGITS.shape, 10, ()), rounds=30, noise_multiplier=1, uses=0.3, levels=levels, random_state=0
+            networks.mlp(DIGITS.shape, 10, ()), rounds=30, noise_multiplier=1, uses=3, levels=levels, random_state=0
         )
         return model.fit(
             DIGITS.X, DIGITS.y, clients=data.iid(DIGITS.y, 10), power={k: 1 if k < 2 else 1000 for k in range(10)}

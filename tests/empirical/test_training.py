@@ -51,7 +51,13 @@ def hooked():
     return network
 
 
+class StraightThrough(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: functional.relu(x))
+    backward = staticmethod(lambda context, slope: slope)
+
+
 NETWORKS = {
+    "custom backward": (lambda: Written(lambda self, x: self.two(StraightThrough.apply(self.one(x)))), False),
     "mlp": (lambda: networks.mlp(DIGITS.shape, 10), True),
     "functional": (lambda: Written(lambda self, x: self.two(functional.relu(self.one(x), inplace=True))), True),
     "tanh": (lambda: Written(lambda self, x: self.two(self.one(x).tanh()).tanh()), True),
@@ -103,6 +109,7 @@ def test_the_slopes_are_the_losses_derivatives():
     entropy = functional.cross_entropy(logits, labels, reduction="sum")
     for slope, value in [
         (losses.cross_entropy(logits, labels), entropy),
+        (losses.doubt(logits, labels), (1 - logits.softmax(1)[range(5), labels]).log().sum()),
         (losses.squared(logits, labels), (logits - functional.one_hot(labels)).square().sum() / 2),
         (
             losses.with_deviation(losses.cross_entropy, 3)(logits, labels),
@@ -128,3 +135,22 @@ def test_tokens_reach_an_embedding():
     network = built(nn.Embedding(4, 8), nn.Flatten(), nn.Linear(24, 4))
     model = empirical.FineTune(network, learning_rate=0.5, batch_size=16, random_state=0).fit(tokens, tokens[:, 1])
     assert accuracy(model.delete([0]), tokens, tokens[:, 1]) == 1
+    with pytest.raises(ValueError, match=r"^a record has a token outside an embedding's 0 to 3$"):
+        model.add([[0, 1, 31337]], [0])
+
+
+def test_a_narrow_resnet_trains_in_float32():
+    """In channels-last layout, this ends the process."""
+    model = empirical.Retrain(networks.resnet(DIGITS.shape, 10, 4), epochs=1, batch_size=16).fit(
+        DIGITS.X[:200], DIGITS.y[:200]
+    )
+    assert model.cost_.gradients == 200
+
+
+def test_a_transformers_curvature_is_measured():
+    network = nn.Sequential(
+        nn.Flatten(1, 2), nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), nn.Flatten(), nn.Linear(64, 10)
+    )
+    assert (
+        empirical.UnrollingSGD(network, epochs=1, batch_size=8).fit(DIGITS.X[:16], DIGITS.y[:16]).unlearning_error() > 0
+    )

@@ -1,6 +1,7 @@
 """Local processes, and a real Dask cluster of worker processes on loopback."""
 
 import gc
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -81,7 +82,9 @@ def test_parts_on_threads_and_on_a_process_pool_that_breaks():
         model = story(threads)
         assert same(model, story(None))
         assert (model.retrained().executor, pickle.loads(pickle.dumps(model)).executor) == (threads, None)
-        model.executor = None
+    assert same(story(threads), model)  # which are shut down
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool, pytest.raises(ValueError, match="forked"):
+        model.executor = pool
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert same(story(pool, then=partial(os.kill, pool.submit(os.getpid).result(), signal.SIGKILL)), model)
 
@@ -101,6 +104,9 @@ def test_seeded_results_are_the_same_everywhere(client):
     here = measurements()
     assert here[2].gaussian_epsilon > 0
     assert measurements(jobs=2) == here
+    seeds = itertools.count()
+    with pytest.raises(ValueError, match="trials repeat"):
+        audit(lambda: certified.PerturbedDescent(LOSS, steps=1, random_state=next(seeds)), trials=20, jobs=2)
     assert measurements(scheduler=client.scheduler.address) == here
 
 

@@ -43,6 +43,7 @@ def test_the_same_command_resumes_on_the_same_schedule(stop, tmp_path):
     assert [(each.request, each.sigma) for each in resumed.samples] == [
         (each.request, each.sigma) for each in unbroken.samples
     ]
+    assert f"was resumed at request {saved + 1:,}" in result.summary()
     result.write(tmp_path)
     assert not list(tmp_path.glob("unfinished*"))
 
@@ -66,6 +67,16 @@ def test_finished_methods_are_kept_and_other_settings_start_afresh(tmp_path, mon
     assert not np.array_equal(
         run_stream(["fine-tune"], seed=1, **settings).runs["fine-tune"].sizes, first.runs["fine-tune"].sizes
     )
+
+
+def test_an_edited_method_starts_over_and_another_run_leaves_saved_work_alone(tmp_path):
+    def run(steps):
+        own = {"mine": lambda loss: certified.PerturbedDescent(loss, steps=steps)}
+        return run_stream([], own=own, requests=5, resume=tmp_path).runs["mine"]
+
+    assert (run(5).passes[-1], (kept := run(50)).passes[-1]) == (5, 50)
+    run_stream(["retrain"], requests=5, resume=tmp_path).write(tmp_path)
+    assert np.array_equal(run(50).seconds, kept.seconds)
 
 
 def test_memory_is_flat_along_a_stream():

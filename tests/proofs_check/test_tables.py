@@ -62,6 +62,9 @@ SAVED = {
     "currency": written(income="${:,.2f}".format),
     "padding": written(income=" {} ".format, bought="{} ".format),
     "question marks": written(age=lambda age: "?" if age != age else int(age)),
+    "accounting": written(income=lambda value: f" $ {value:,.2f} " if value > 0 else f" $ ({-value:,.2f})"),
+    "a line break in the header": CLEAN.replace("income", '"gross\nincome"', 1),
+    "files joined, with their marks": "".join([*LINES[:30], "\ufeff" + LINES[0].upper(), *LINES[30:]]),
     "a total without a label": CLEAN + "total,1,,,\n",
 }
 
@@ -97,7 +100,7 @@ def test_the_right_values_and_no_training_record_in_the_scales(tmp_path):
         (CLEAN.encode("cp1252"), {}, "not utf-8 text.*--encoding"),
         (CLEAN.encode("utf-16"), {}, "not utf-8 text"),
         (CLEAN, {"encoding": "nonsense"}, "unknown encoding"),
-        (CLEAN, {"label": "sold"}, "has a column 'sold'. It begins"),
+        (CLEAN, {"label": "sold"}, "is a header with a column 'sold'"),
         (CLEAN, {"id_column": "number"}, "no column 'number'; its columns are 'key'"),
         (CLEAN, {"label": None, "id_column": None}, "for a table, give --label"),
         (CLEAN, {"task": "regression"}, "labels that are finite numbers"),
@@ -115,8 +118,18 @@ def test_the_right_values_and_no_training_record_in_the_scales(tmp_path):
             "reads two ways; give --decimal",
         ),
         ("key;income;bought\n1;1.787;yes\n2;88;no\n", {}, "'1.787', which reads two ways"),
+        ("key;price;version;bought\n1;1.200;1.2;yes\n2;950;2.0;no\n", {}, "'1.200', which reads two ways"),
+        ('key,w,tags,bought\n1,1.125,"1,2",yes\n2,2,3,no\n', {}, "'1.125', which reads two ways"),
+        ('key,w,tags,bought\n1,1.125,"1,2",yes\n2,2,3,no\n', {"decimal": "."}, "'tags' has the other decimal mark"),
+        (
+            "0,3,Action|Drama\n1,4,War|Crime\n" * 9,
+            {"header": False, "label": "1", "id_column": None},
+            "give --separator",
+        ),
+        (written(income=lambda value: "#DIV/0!" if value > 1000 else value), {}, "holds numbers, but line"),
+        (parquet(FRAME.assign(town=[[1]] * 60)), {"name": "table.pq"}, "'town' holds lists"),
         (LINES[0], {}, "no records"),
-        ("", {}, "no header"),
+        ("", {}, "none of its first 50 rows"),
         (b"not parquet", {"name": "table.parquet"}, "cannot use .*table.parquet"),
     ],
     ids=lambda each: each if isinstance(each, str) and len(each) < 60 else "",
@@ -134,6 +147,30 @@ def test_options_settle_what_the_file_cannot(tmp_path):
     content = "x,y\n" + "".join(f'"{value}",{number % 2}\n' for number, value in enumerate(["1,000", "2", "3"] * 20))
     large, small = (load(tmp_path, content, label="y", id_column=None, decimal=mark).X for mark in ".,")
     assert np.mean(np.sign(large) == -np.sign(small)) > 0.6
+
+
+def test_labels_keep_their_spelling_and_missing_ones_are_counted(tmp_path):
+    def labelled(name, labels, **options):
+        content = f"x,{name}\n" + "".join(f"{number},{labels[number % len(labels)]}\n" for number in range(60))
+        return load(tmp_path, content, label=name, id_column=None, **options)
+
+    assert labelled("spam", ["spam", "ham"]).classes == ("ham", "spam")
+    assert labelled("y", ["1.1", "1.10"], task="classification").classes == ("1.1", "1.10")
+    assert labelled("y", ["NA", "EU"], classes=["NA", "EU"]).classes == ("NA", "EU")
+    assert "30 records without a label are left out." in labelled("y", ["a", "b", "\\N", "n/a"], classes=["all"]).notes
+    assert "were taken for regression" in labelled("y", range(26)).notes[-1]
+
+
+def test_two_stray_quotation_marks_swallow_no_records(tmp_path):
+    rows = ["text\ty\n", *(f"word\t{number % 2}\n" for number in range(60))]
+    rows[10], rows[40] = '"Best TV\t1\n', 'it is 55"\t0\n'
+    assert len(load(tmp_path, "".join(rows), label="y", id_column=None).y) == 48
+
+
+def test_ids_are_not_taken_for_row_numbers(tmp_path):
+    (tmp_path / "log.csv").write_text("action,id\ndelete,17\n")
+    with pytest.raises(ValueError, match="give --id id"):
+        load(tmp_path, CLEAN.replace("key", "ID"), id_column=None, log=tmp_path / "log.csv")
 
 
 def test_a_tsv_without_quoting_keeps_its_quotation_marks_and_free_text_is_learned(tmp_path):
@@ -203,13 +240,14 @@ def test_a_log_of_the_whole_history_starts_from_its_opening_additions(tmp_path):
 @pytest.mark.parametrize(
     ("log", "options", "message"),
     [
-        (LOG + "6,update,k1\n", {}, "log.csv: the action at line 7"),
+        (LOG + "6,update,k1\n", {}, "log.csv: the 'action' at line 7"),
         (LOG + "6,delete,k100\n", {}, "id at line 7 is not in the data's id column"),
         (LOG + "6,delete,k7\n", {}, "line 7 deletes a record that is already deleted"),
         (LOG + "6,add,k9\n", {}, "line 7 adds a record that is already there"),
         (LOG, {"id_column": None}, "line 2 is not a row number"),
         (LOG, {"pattern": "add"}, "replayed as it is"),
-        ("delete,k3\n", {}, "no header"),
+        ("delete,k3\n", {}, "is a header with an id's column"),
+        ("id,key_id,action\nk1,k50,delete\n", {}, "no column 'key'"),
     ],
 )
 def test_a_bad_log_is_refused_before_anything_runs(log, options, message, tmp_path):
