@@ -12,7 +12,7 @@ from certified.convex import ConvexUnlearner
 from certified.errors import choice, integer, real
 from certified.inputs import Array
 from certified.objective import Objective
-from certified.release import SEEDED, Certificate, Release
+from certified.release import Certificate, Release
 from certified.schedule import MAX_STEPS, Schedule, Target, solve
 from certified.state import State
 
@@ -106,19 +106,19 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
         source = noise.entropy(self.random_state, "noise", purpose, state.request)
         params = noise.perturb(centre, target.sigma, source, schedule.mechanism.reach)
         covers, theorem = self._grounds()
-        promise = (self.epsilon, self.delta) if self.random_state is None else (math.inf, 1.0)
         certificate = Certificate(
-            *promise,
+            self.epsilon,
+            self.delta,
             sigma=target.sigma,
             distance=target.distance,
             sensitivity=target.distance + target.learning,
             request=state.request,
             size=len(state.records),
             initial_size=state.initial_size,
-            covers=covers if self.random_state is None else SEEDED,
+            covers=covers,
             theorem=theorem,
         )
-        return Release(params, self.loss, certificate, state.schema)
+        return Release(params, self.loss, certificate.under(self.random_state), state.schema)
 
 
 def optimise(objective: Objective, schedule: Schedule, tolerance: float) -> tuple[Array, float]:

@@ -1,14 +1,13 @@
 """What an unlearner publishes."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from certified.inputs import Array, aligned
 from certified.losses import Loss
-
-SEEDED = "Nothing: whoever knows random_state can subtract the noise."
 
 
 def frozen(array: Array) -> Array:
@@ -33,6 +32,11 @@ class Certificate:
     initial_size: int | None  # at the last fit or refit for a change of size; estimators keep none
     covers: str
     theorem: str
+
+    def under(self, seed: int | None) -> "Certificate":
+        """What is left of it if the noise came from this seed."""
+        void = "Nothing: whoever knows random_state can subtract the noise."
+        return self if seed is None else replace(self, epsilon=math.inf, delta=1.0, covers=void)
 
 
 @dataclass(frozen=True, eq=False)

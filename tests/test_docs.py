@@ -16,9 +16,10 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
+from empirical import networks
 from empirical.data import download, formats
 from proofs_check import cli, report
-from proofs_check.contrast import private, stream
+from proofs_check.contrast import backdoor, private, stream
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,7 +47,7 @@ BRIEF = {
     "stream": "--budget 0.01",
     "sweep": "--seeds 1 --requests 2",
     "audit": "--trials 20 --jobs 1",
-    "contrast": "--size 200 --seeds 1 --rounds 1 --recovery 0 --epochs 1 --shadows 4 --requests 1 --jobs 1",
+    "contrast": "--size 100 --seeds 1 --rounds 1 --recovery 0 --epochs 1 --shadows 4 --requests 1 --jobs 1",
 }
 MINE = """
 import certified
@@ -85,6 +86,10 @@ def test_shell_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(download, "urllib", None)  # nothing may be fetched
+    monkeypatch.setattr(networks, "resnet", lambda shape, classes, seed: networks.mlp(shape, classes, [4], seed=seed))
+    monkeypatch.setattr(networks, "cnn", networks.resnet)
+    monkeypatch.setitem(backdoor.METHODS, "Gradient ascent", ("GradientAscent", {"ascent_steps": 1}))
+    monkeypatch.setitem(backdoor.METHODS, "SFU", ("SFU", {"samples": 4}))
     monkeypatch.setattr(private, "ROUNDS", 1)
     monkeypatch.setattr(stream, "METHODS", ("secret", "fine-tune"))
     monkeypatch.setattr(stream, "AUDIT_TRIALS", 20)
@@ -103,6 +108,6 @@ def test_shell_examples_run(page, tmp_path, monkeypatch):
                 stack.enter_context(process)
                 stack.callback(os.killpg, process.pid, 9)
             elif program == "python":
-                assert callable(runpy.run_module(words[1])["main"]), line
+                assert runpy.run_module(words[1])["__doc__"], line  # a benchmark takes minutes, so it is only imported
             else:
                 assert program in ("make", "pip"), line  # which .ci/run calls

@@ -19,7 +19,7 @@ from certified.gaussian import SAMPLER_ERROR, Mechanism
 from certified.inputs import Array, Matrix
 from certified.keeper import Outcome
 from certified.records import Edit
-from certified.release import SEEDED, Certificate
+from certified.release import Certificate
 from certified.state import State
 
 COVERS = (
@@ -51,8 +51,7 @@ class Plan(NamedTuple):
         # An eighth of ε at most pays for the sampler's rounding, whatever the number of parameters turns out to be.
         capacity = min(int(min(epsilon, 1000) / (16 * SAMPLER_ERROR * window)), MAX_PARAMETERS)
         shift = Mechanism.calibrate(epsilon, delta, max(capacity, 1) * window).shift / math.sqrt(window)
-        promise = (epsilon, delta) if seed is None else (math.inf, 1.0)
-        return cls(given, weight, real("noise", noise, 0, 1e30), promise, shift, capacity, window, seed)
+        return cls(given, weight, real("noise", noise, 0, 1e30), (epsilon, delta), shift, capacity, window, seed)
 
 
 @dataclasses.dataclass
@@ -113,10 +112,8 @@ def publish(
         if not scales.squares[scales.squares.argmin()]:
             sizes = np.where(scales.squares > 0, sizes, np.inf)
         values = values / sizes + 0.0
-    (epsilon, delta), covers = plan.promise, COVERS if plan.seed is None else SEEDED
-    promise = Certificate(
-        epsilon, delta, sigma, distance, 2 * distance, state.request, len(records), None, covers, THEOREM
-    )
+    facts = sigma, distance, 2 * distance, state.request, len(records)
+    promise = Certificate(*plan.promise, *facts, None, COVERS, THEOREM).under(plan.seed)
     release, seen = LinearRelease(values, sizes, scales.active, schema, promise), None
     if observed:
         exact = dataclasses.replace(release, values=centre)

@@ -1,8 +1,9 @@
 """FL-MAC-RDP, as docs/private.md puts it together."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -130,13 +131,15 @@ class FLMACRDP(Federated):
         channel = None if self.levels == "unlimited" else Channel(state.memory["power"][serials], self.uses)
         if (now := self._now) is not None and now.state.network is state.network:
             self._now = now._replace(state=self._charged(now.state, serials))  # even if the request then fails
-        sent = np.array([self._noisy_sum(state, client) for client in clients])
+        sent: Iterable[Any] = (self._noisy_sum(state, client) for client in clients)
         if channel is not None:
-            levels = (
-                channel.best_levels(2 * np.abs(sent).max(axis=1)) if self.levels == "chosen" else channel.equal_levels()
-            )
-            sent = quantise(sent, levels, state.generator("quantiser", state.request, state.passes))
-        mean = sent.sum(axis=0) / sum(len(state.records.members[client]) for client in clients)
+            if self.levels == "chosen":  # which needs every client's range first
+                sent = list(sent)
+                levels = channel.best_levels([2 * np.abs(each).max() for each in sent])
+            else:
+                levels = channel.equal_levels()
+            sent = map(partial(quantise, rng=state.generator("quantiser", state.request, state.passes)), sent, levels)
+        mean = sum(sent) / sum(len(state.records.members[client]) for client in clients)
         weights = state.weights - torch.from_numpy(self.learning_rate * mean).to(state.weights)
         return self._charged(state, serials)._replace(weights=weights)
 

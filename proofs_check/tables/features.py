@@ -87,7 +87,7 @@ def read(
     places = [
         place
         for place, name in enumerate(frame.columns)
-        if name and place not in (target, key) and (frame.iloc[:, place].astype(str) != "").any()
+        if name and place not in (target, key) and frame.iloc[:, place].ne("").any()
     ]
     if not places or key == target:
         raise ValueError("it needs a label's column and another, besides any id's")

@@ -167,6 +167,18 @@ def test_an_interrupt_leaves_the_state_before_or_after(make):
         assert line > 50
 
 
+def test_an_interrupted_save_leaves_the_old_or_the_new_file(tmp_path):
+    model, line, seen = METHODS["Amnesiac on disk"](small()).fit(X[:9], Y[:9]), 1, set()
+    model.save(tmp_path / "model")
+    states = [contents(model)]
+    model.delete([0])
+    states.append(contents(model))
+    while interrupted(lambda: model.save(tmp_path / "model"), line):
+        seen.add(states.index(contents(certified.load(tmp_path / "model", network=small()))))
+        line += 2
+    assert (seen, contents(model)) == ({0, 1}, states[1])
+
+
 @pytest.mark.parametrize("name", ["Amnesiac on disk", "UL", "UnrollingSGD"])
 def test_a_fit_resumes_from_its_checkpoint(name, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
