@@ -109,13 +109,10 @@ class UpdateLog:
             return
         kept = set(places.tolist())
         blocks = {place // self._height for place in kept if place < self._in_memory}
-        end = max(max(kept, default=0) + bool(kept) - self._in_memory, 0) * self._blank.nbytes
+        end = max(self._offset(max(kept, default=-1) + 1), 0)
         for place in self.used - kept:
-            if (
-                place // self._height in self._blocks
-                if place < self._in_memory
-                else (place - self._in_memory) * self._blank.nbytes < end
-            ):
+            in_a_block = place < self._in_memory and place // self._height in self._blocks
+            if in_a_block or 0 <= self._offset(place) < end:
                 self.write(place, self._blank)
         self._blocks = {number: block for number, block in self._blocks.items() if number in blocks}
         if self._file is not None:
@@ -128,11 +125,14 @@ class UpdateLog:
             self._blocks[number] = np.empty((self._height, *self._blank.shape), self._blank.dtype)
         return self._blocks[number][row]
 
+    def _offset(self, place: int) -> int:
+        return (place - self._in_memory) * self._blank.nbytes
+
     def _seek(self, place: int) -> IO[bytes]:
         if self._file is None:
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
-        self._file.seek((place - self._in_memory) * self._blank.nbytes)
+        self._file.seek(self._offset(place))
         return self._file
 
 

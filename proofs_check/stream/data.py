@@ -16,13 +16,12 @@ from certified.errors import choice, integer
 from certified.inputs import Matrix, floats
 from empirical.data import formats
 from proofs_check import memory
+from proofs_check.stream import labels
 from proofs_check.stream.options import TASKS
 from proofs_check.tables import cells, features
 from proofs_check.tables import log as logs
 
 EVEN_AND_ODD = ("0,2,4,6,8", "1,3,5,7,9")
-MAX_CLASSES = 1000
-FEW_VALUES = 20  # whole-number labels with no more values than this are taken for classes
 SVMLIGHT = ".svm", ".svmlight", ".libsvm"
 File = str | PathLike[str]
 
@@ -85,17 +84,7 @@ def load(
         known = list(map(str, classes or ())) if classes or task == "classification" else None
         with _reading(path):
             name, raw = Path(path).name, _read(Path(path), label, id_column, text, how, known)
-    notes = []
-    if task is None and not classes and raw.y.dtype.kind == "f":
-        values = np.unique(raw.y[~np.isnan(raw.y)])
-        task = "regression" if len(values) > FEW_VALUES or (values % 1).any() else "classification"
-        if len(values) > 2 and not (values % 1).any():
-            notes.append(
-                f"The labels are {len(values):,} whole numbers, and were taken for {task}; --task can say otherwise."
-            )
-    if unlabelled := np.count_nonzero(raw.y == "" if raw.y.dtype == object else raw.y != raw.y):
-        notes.append(f"{unlabelled:,} records without a label are left out.")
-    names, y = ((), _targets(raw.y, classes)) if task == "regression" else _classes(name, raw.y, classes)
+    names, y, notes = labels.read(name, raw.y, classes, task)
     usable, own, requests = ~np.isnan(y), len(y) - raw.tested, None
     if log is not None:
         if raw.ids is None and "id" in map(cells.folded, getattr(raw.X, "names", ())):
@@ -117,9 +106,8 @@ def load(
         position[train] = np.arange(len(train))
         kept = position[requests.rows] >= 0
         requests = logs.Log(position[requests.rows][kept], requests.adds[kept])
-        notes += [f"{(~kept).sum():,} requests for records that are left out or held out for testing are skipped."] * (
-            not kept.all()
-        )
+        if skipped := np.count_nonzero(~kept):
+            notes.append(f"{skipped:,} requests for records that are left out or held out for testing are skipped.")
     return Dataset(name, names, _unit(X, train), y[train], _unit(X, test), y[test], (*read_as, *notes), requests)
 
 
@@ -159,37 +147,6 @@ def _read(
     except (ValueError, OverflowError) as error:
         raise ValueError(f"it is not in svmlight format ({str(error)[:100]}); for a table, give --label") from None
     return _Raw(sparse.csr_array(X), y)
-
-
-def _targets(y: Any, classes: object) -> Any:
-    if classes or y.dtype.kind not in "biuf" or np.isinf(y).any():
-        raise ValueError("regression needs labels that are finite numbers, and takes no --classes")
-    return y.astype(float)
-
-
-def _classes(name: str, y: Any, classes: Sequence[object] | None) -> tuple[tuple[str, ...], Any]:
-    """The classes' names, and each record's position among them, or NaN. As text, 3, 3.0 and "3" are one label."""
-    values, codes = np.unique(y, return_inverse=True)
-    labels = (
-        ["" if each != each else str(each).removesuffix(".0") for each in values.tolist()]
-        if y.dtype.kind == "f"
-        else values.astype(str).tolist()
-    )
-    present = sorted(set(labels) - {""})
-    if classes is None and len(set(map(cells.folded, present))) < len(present) and max(map(len, present)) > 1:
-        raise ValueError(
-            f"some labels differ only in case: {', '.join(present[:20])}; join them as in `--classes yes,Yes no`, or give `--classes all`"
-        )
-    names = present if classes is None or list(classes) == ["all"] else [str(group) for group in classes]
-    if not 2 <= len(names) <= MAX_CLASSES:
-        raise ValueError(f"a stream needs from 2 to {MAX_CLASSES:,} classes, and there are {len(names):,}")
-    groups = [[group] if group in present else group.split(",") for group in names]
-    position = {label: number for number, group in enumerate(groups) for label in group}
-    if missing := [label for label in position if label not in present]:
-        raise ValueError(f"{name} has no class {missing[0]!r}; its classes are {', '.join(present[:20])}")
-    if len(position) < sum(map(len, groups)):
-        raise ValueError("there must be no label in two classes")
-    return tuple(names), np.array([position.get(label, np.nan) for label in labels])[codes]
 
 
 def _split(usable: Any, own: int, requests: logs.Log | None) -> tuple[Any, Any]:
