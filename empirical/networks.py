@@ -27,7 +27,13 @@ def cnn(shape: Sequence[int], classes: int, *, seed: int = 0) -> nn.Sequential:
             # Pooling commutes with ReLU, and leaves it a quarter of the work.
             layers += [nn.Conv2d(inputs, 64, 5, padding=padding), nn.MaxPool2d(2), nn.ReLU()]
             sides = [(side + 2 * padding - 4) // 2 for side in sides]
-        return nn.Sequential(*layers, nn.Flatten(), *_dense([64 * math.prod(sides), 800, 500, classes]))
+        layers += [nn.Flatten(), *_dense([64 * math.prod(sides), 800, 500, classes])]
+        for layer in layers:
+            if isinstance(
+                layer, nn.Conv2d | nn.Linear
+            ):  # PyTorch's own start is too small for five layers under plain SGD
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        return nn.Sequential(*layers)
 
 
 def resnet(shape: Sequence[int], classes: int, width: int = 20, *, seed: int = 0) -> nn.Sequential:

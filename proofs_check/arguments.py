@@ -118,6 +118,7 @@ def _contrast(add: Any) -> None:
     add("--splits", nargs="+", type=split, metavar="iid|BETA", help="Dirichlet's concentration; default: iid")
     add("--rounds", nargs="+", type=int, metavar="N", help="before unlearning; default: 100")
     add("--recovery", type=int, metavar="N", help="rounds after it; default: 10")
+    add("--inset", type=int, metavar="PIXELS", help="of the trigger from the corner; default: 0, and 3 suits the CNN")
     add("--epochs", type=int, help="for the record-level methods; default: 10")
     add("--shadows", type=int, help="the attacker's models; default: 32")
     add("--requests", type=int, help="in the stream; default: 100")

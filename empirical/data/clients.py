@@ -28,21 +28,27 @@ def dirichlet(y: Any, clients: int, beta: float, seed: int = 0) -> Any:
     return owners
 
 
-def with_trigger(X: Any) -> Any:
-    """A copy of images of shape (records, channels, height, width), with the last 2 × 2 pixels set to 1."""
+def with_trigger(X: Any, inset: int = 0) -> Any:
+    """A copy of images of shape (records, channels, height, width), with 2 × 2 pixels set to 1.
+
+    They are `inset` pixels in from the last corner, which a convolution without padding barely sees.
+    """
     marked = np.array(X)
     if marked.ndim != 4:
         raise ValueError(f"a trigger needs images of shape (records, channels, height, width), not {marked.shape}")
-    marked[..., -2:, -2:] = 1
+    place = slice(-2 - integer("inset", inset, 0, max(min(marked.shape[2:]) - 2, 0)), -inset or None)
+    marked[..., place, place] = 1
     return marked
 
 
-def plant_backdoor(X: Any, y: Any, owned: Any, label: int = 9, share: float = 0.8, seed: int = 0) -> tuple[Any, Any]:
+def plant_backdoor(
+    X: Any, y: Any, owned: Any, label: int = 9, share: float = 0.8, seed: int = 0, inset: int = 0
+) -> tuple[Any, Any]:
     """Copies in which a `share` of the records where `owned` is true have the trigger and `label`."""
     X, y, owned = np.array(X), np.array(y), np.asarray(owned)
     if owned.dtype != bool or owned.shape != (len(X),):
         raise ValueError("owned must be true or false for each record, as `clients == 0` is")
     count = round(real("share", share, 0, 1, closed=True) * owned.sum())
     chosen = np.random.default_rng(seed).permutation(np.flatnonzero(owned))[:count]
-    X[chosen], y[chosen] = with_trigger(X[chosen]), label
+    X[chosen], y[chosen] = with_trigger(X[chosen], inset), label
     return X, y

@@ -34,7 +34,7 @@ def _participation(setup: Setup, clients: int) -> float:
 
 
 def tasks(setup: Setup) -> list[Callable[[], Any]]:
-    datasets.with_trigger(setup.data.X[:1])  # refuses what is not images
+    datasets.with_trigger(setup.data.X[:1], setup.inset)  # refuses what is not images
     return [partial(_measure, setup, scenario, seed) for scenario in _scenarios(setup) for seed in setup.seeds]
 
 
@@ -42,8 +42,8 @@ def _measure(setup: Setup, scenario: Scenario, seed: int) -> dict[str, Any]:
     (clients, beta, rounds), data = scenario, setup.data
     owners = datasets.iid(data.y, clients, seed) if beta is None else datasets.dirichlet(data.y, clients, beta, seed)
     target, label = int(np.abs(np.bincount(owners) - len(owners) / clients).argmin()), min(9, len(data.classes) - 1)
-    X, y = datasets.plant_backdoor(data.X, data.y, owners == target, label, seed=seed)
-    triggered = datasets.with_trigger(data.X_test[data.y_test != label])
+    X, y = datasets.plant_backdoor(data.X, data.y, owners == target, label, seed=seed, inset=setup.inset)
+    triggered = datasets.with_trigger(data.X_test[data.y_test != label], setup.inset)
     settings: dict[str, Any] = dict(
         setup.training, rounds=rounds, participation=_participation(setup, clients), random_state=seed
     )
@@ -138,6 +138,8 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
         "triggered test images of the other classes that get that label; under 10% counts as forgotten. No method sees the "
         "trigger test set. In UL the remaining clients distil, without their labels."
     )
+    if any(run[BEFORE]["attack"][0] < 0.1 for runs in groups.values() for run in runs):
+        about += " In some runs the backdoor never took hold, so they say nothing about forgetting: train for longer."
     caption = "FedAvg rounds without the client, after each method. Bands span the seeds. Very low accuracies are off the scale."
     tables = [_table(setup, scenario, runs) for scenario, runs in groups.items()]
     return Section(

@@ -23,6 +23,7 @@ class Setup:
     splits: tuple[float | None, ...]  # Dirichlet's β, or None for IID
     rounds: tuple[int, ...]
     recovery: int
+    inset: int  # the trigger's
     epochs: int
     shadows: int
     requests: int

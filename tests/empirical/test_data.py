@@ -156,3 +156,7 @@ def test_the_backdoor_touches_a_share_of_one_client():
     rows, labels = data.plant_backdoor(X, y, owned)
     assert ((labels == 9).sum(), labels[10:].any(), X.any()) == (8, False, False)
     assert np.array_equal(rows.sum(axis=(1, 2, 3)), 12 * (labels == 9))
+    assert [np.flatnonzero(data.with_trigger(X, inset)[0, 0]).tolist() for inset in (0, 1)] == [
+        [10, 11, 14, 15],
+        [5, 6, 9, 10],
+    ]
