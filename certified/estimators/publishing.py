@@ -112,9 +112,11 @@ def publish(
         if not scales.squares[scales.squares.argmin()]:
             sizes = np.where(scales.squares > 0, sizes, np.inf)
         values = values / sizes + 0.0
-    facts = sigma, distance, 2 * distance, state.request, len(records)
-    promise = Certificate(*plan.promise, *facts, None, COVERS, THEOREM).under(plan.seed)
-    release, seen = LinearRelease(values, sizes, scales.active, schema, promise), None
+    epsilon, delta = plan.promise
+    promise = Certificate(
+        epsilon, delta, sigma, distance, 2 * distance, state.request, len(records), None, COVERS, THEOREM
+    )
+    release, seen = LinearRelease(values, sizes, scales.active, schema, promise.under(plan.seed)), None
     if observed:
         exact = dataclasses.replace(release, values=centre)
         seen = EstimatorCentre(exact, bound, plan.weight, lambda: records.take(records.ids))
