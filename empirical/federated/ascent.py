@@ -104,9 +104,10 @@ class GradientAscent(Ascending):
     """The server takes the ascent as it is, up to the step that the referee likes best."""
 
     ascent_steps: int = 200
-    # With SFU's values it would stop before it had forgotten.
-    caution: float = 1.0
-    harm_limit: float = 1.0
+    # With SFU's values it would stop before it had forgotten. At a caution near 1, ruining the model would score as well
+    # as leaving it alone, for a client whose records are like the others'.
+    caution: float = 1.5
+    harm_limit: float = 0.5
 
     def _forget(self, state: State, gone: Records) -> State:
         state, scored = state.renormalised(), {*np.geomspace(1, self.ascent_steps, 40).round().tolist()}

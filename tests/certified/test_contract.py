@@ -266,9 +266,9 @@ def test_seeded_noise_repeats_and_promises_nothing(name, tmp_path):
 
 def test_settings_cannot_change(declared):
     model = declared().fit(*data())
-    for setting in dataclasses.fields(model):
-        with pytest.raises(AttributeError, match=f"{setting.name} cannot change"):
-            setattr(model, setting.name, 2)
+    for name in {setting.name for setting in dataclasses.fields(model)} - {"executor"}:  # no bound depends on that
+        with pytest.raises(AttributeError, match=f"{name} cannot change"):
+            setattr(model, name, 2)
     with pytest.raises(AttributeError):
         model.loss.l2 = 1e-9
 

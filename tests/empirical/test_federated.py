@@ -89,6 +89,13 @@ def test_an_honest_client_gets_at_least_the_papers_step(backdoored, method):
     assert not np.array_equal(after.params, backdoored.release_.params)
 
 
+@pytest.mark.parametrize("method", ["SFU", "GradientAscent"])
+def test_an_honest_clients_leaving_does_not_ruin_the_model(backdoored, method):
+    for client in range(2, 10):
+        after = getattr(empirical, method).from_model(backdoored).delete([client])
+        assert accuracy(after) > accuracy(backdoored.release_) - 0.1, client
+
+
 def test_remembered_records_go_even_when_a_few_hard_ones_pull_the_other_way():
     network, rows = nn.Linear(1, 2, bias=False), np.ones((40, 1))
     network.weight.data = torch.tensor([[-4.0], [4.0]])
