@@ -9,6 +9,7 @@ import math
 import operator
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
@@ -37,6 +38,16 @@ def fits_hessian(size: int, columns: int, outputs: int) -> bool:
     return parameters <= (1024 if size else 512) or (
         parameters <= (4096 if outputs == 1 else 2048) and parameters**2 <= 4 * size * columns
     )
+
+
+class _Look(NamedTuple):
+    """What the bounds say of a point."""
+
+    certified: tuple[Array, float] | None  # parameters and their bound, if that meets the tolerance
+    step: Array | None = None  # the Hessian model's
+    slope: float = 0.0
+    if_new: float = math.inf  # the step's bound, were the Hessian model new
+    stalled: bool = False  # rounding makes up half of the bound
 
 
 class Solver:
@@ -145,48 +156,29 @@ class Solver:
 
     def _solve(self, scales: Scales, tolerance: float) -> tuple[Array, float]:
         """θ, and a bound of at most `tolerance` on |S(θ − θ*)|."""
-        pairs, least, waited, new, made = _Pairs(), math.inf, 0, False, False
+        pairs, least, waited, just_made, made = _Pairs(), math.inf, 0, False, False
         self.next_look, diagonal = tolerance, None
         for passes in range(MAX_PASSES):
-            point, step, local, if_new, floor = self.point, None, math.inf, math.inf, math.inf
-            if self.model is not None:
-                step = self.model.step(point.gradient)
-                distances = self.model.distances(point, step, scales)
-                if (local := next(distances)) <= tolerance:
-                    return point.params + step, local
-                if_new, floor = distances
-            slope = length((point.gradient.reshape(-1, len(scales.columns)) / scales.columns).ravel())
-            plain, plain_floor = self._plain_distance(slope, scales, tolerance)
-            if plain <= tolerance:
-                return point.params, plain
-            least, waited = (slope, 0) if slope < 0.9 * least else (least, waited + 1)
-            if floor < math.inf:
-                stalled = (
-                    point.norms is not None and local < 2 * floor and not plain_floor < tolerance / 2 < plain < math.inf
-                )
-            else:
-                stalled = plain < 2 * plain_floor
-            # Once the gradient is far below the tolerance, only a Hessian taken here can tell.
-            stale = not made if self.model is None else point.drift > STALE
-            if self.whole and (
-                (stalled and (stale or not made)) or (stale and slope < tolerance / (1000 if self.model else 1))
-            ):
+            point, look = self.point, self._look(scales, tolerance)
+            if look.certified:
+                return look.certified
+            least, waited = (look.slope, 0) if look.slope < 0.9 * least else (least, waited + 1)
+            if self._needs_hessian(look, tolerance, made):
                 self.wasted = math.inf
-            elif stalled or waited > (100 if self.model else PATIENCE):
+            elif look.stalled or waited > (100 if self.model else PATIENCE):
                 if self.problem.wide:
                     break
                 self.problem.wide, least, waited, made = True, math.inf, 0, False
                 self.point, self.next_look = self._evaluate(point.params, scales), tolerance
                 continue
             # A pass after a request is needed anyway, unless a new Hessian would have certified the step.
-            self.wasted += passes > 0 or self.guess is None or if_new <= tolerance
-            new = not new and self.price < math.inf and self.wasted >= self.price
-            if new := new and (self.whole or self.guess is None or passes > self.price):
+            self.wasted += passes > 0 or self.guess is None or look.if_new <= tolerance
+            if just_made := not just_made and self._hessian_pays(passes):
                 self._remake(scales)
                 pairs.clear()
                 made = True
                 continue
-            if step is None or pairs:
+            if (step := look.step) is None or pairs:
                 diagonal = diagonal or self._diagonal(scales)
                 step = pairs.direction(point.gradient, self.guess.apply if self.guess else diagonal, not self.guess)
                 step *= self._safe_size(step, scales) if self.guess is None and not pairs else 1.0
@@ -197,6 +189,35 @@ class Solver:
             "collinear, or the penalty is too weak for them. Drop or rescale those columns, strengthen the penalty, "
             "or raise noise"
         )
+
+    def _look(self, scales: Scales, tolerance: float) -> _Look:
+        point, step, local, if_new, floor = self.point, None, math.inf, math.inf, math.inf
+        if self.model is not None:
+            step = self.model.step(point.gradient)
+            distances = self.model.distances(point, step, scales)
+            if (local := next(distances)) <= tolerance:
+                return _Look((point.params + step, local))
+            if_new, floor = distances
+        slope = length((point.gradient.reshape(-1, len(scales.columns)) / scales.columns).ravel())
+        plain, plain_floor = self._plain_distance(slope, scales, tolerance)
+        if plain <= tolerance:
+            return _Look((point.params, plain))
+        if floor < math.inf:
+            plain_may_do = plain_floor < tolerance / 2 < plain < math.inf
+            stalled = point.norms is not None and local < 2 * floor and not plain_may_do
+        else:
+            stalled = plain < 2 * plain_floor
+        return _Look(None, step, slope, if_new, stalled)
+
+    def _needs_hessian(self, look: _Look, tolerance: float, made: bool) -> bool:
+        """Once the gradient is far below the tolerance, or rounding rules, only a Hessian taken here can tell."""
+        stale = not made if self.model is None else self.point.drift > STALE
+        flat = look.slope < tolerance / (1000 if self.model else 1)
+        return self.whole and ((look.stalled and (stale or not made)) or (stale and flat))
+
+    def _hessian_pays(self, passes: int) -> bool:
+        earned = self.price < math.inf and self.wasted >= self.price
+        return earned and (self.whole or self.guess is None or passes > self.price)
 
     def _plain_distance(self, slope: float, scales: Scales, tolerance: float) -> tuple[float, float]:
         """The bound without a Hessian model, and its rounding part. It is not worth a look at a steep `slope`."""
