@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib.figure
 import numpy as np
 import torch
+from matplotlib.ticker import FixedLocator
 from sklearn.preprocessing import normalize
 
 import empirical
@@ -138,6 +139,10 @@ def _figure(results: list[dict[str, Any]]) -> matplotlib.figure.Figure:
             epsilon.plot(each["certified_epsilon"], index, "k|", markersize=11, markeredgewidth=2, clip_on=False)
     cost.set(title="Passes over the data, mean of the requests so far", xscale="log", yscale="log", xlabel="request")
     accuracy.set(title="Test accuracy, %", xlabel="request")
+    # By the logarithm of the error, so that one ruined model does not flatten the others' curves.
+    accuracy.set_yscale("function", functions=(lambda y: -np.log(np.maximum(102 - y, 1)), lambda y: 102 - np.exp(-y)))
+    accuracy.yaxis.set_major_locator(FixedLocator([0, 50, 70, 80, 85, 90, 93, 95, 97, 99, 100]))
+    accuracy.autoscale(axis="y")
     distance.set(title="Predictions that differ from retraining's, %", xlabel="request")
     distance.set_yscale("symlog", linthresh=1)
     distance.set_yticks([0, 1, 10, 100], ["0", "1", "10", "100"])
@@ -170,7 +175,7 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
         )
     public, _, group = _split(setup)
     about = (
-        f"One stream of {setup.requests} random requests, each for a client of {group} records to join or leave. Record-level "
+        f"One stream of {setup.requests} random requests under seed {setup.seeds[0]}, each for a client of {group} records to join or leave. Record-level "
         "methods get that client's records as one batch. SFU, UL and gradient ascent take one recovery round. A network is "
         f"first trained on {len(public):,} other, public records. The empirical methods start from it, and {HEAD} is "
         "certified logistic regression on its last hidden layer. The other certified methods are linear in the pixels."
@@ -183,7 +188,8 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     table = Table(
         ["Method", "Passes", "ms", "Growth", "Accuracy, %", "Differing, %", "Distance", "Audited ε ≥", "Certified ε"],
         rows,
-        "The contrast. Cost is the mean over the requests, and growth is judged by Definition 2.8. Accuracy is the last "
+        "The contrast. Cost is the mean over the requests. Growth is judged by Definition 2.8, which says nothing of "
+        "forgetting or of how large a steady error is. Accuracy is the last "
         f"release's, with the lowest that was sampled. {COMPARISONS} releases are compared with retraining, by their test "
         "predictions and by their weights over those weights' length.",
     )
