@@ -138,7 +138,8 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
         "triggered test images of the other classes that get that label; under 10% counts as forgotten. No method sees the "
         "trigger test set. In UL the remaining clients distil, without their labels."
     )
-    if any(run[BEFORE]["attack"][0] < 0.1 for runs in groups.values() for run in runs):
+    # A poor model gives the false label to many images, with or without a backdoor.
+    if any(run[BEFORE]["attack"][0] - run[RETRAINED]["attack"][0] < 0.1 for runs in groups.values() for run in runs):
         about += " In some runs the backdoor never took hold, so they say nothing about forgetting: train for longer."
     caption = "FedAvg rounds without the client, after each method. Bands span the seeds. Very low accuracies are off the scale."
     tables = [_table(setup, scenario, runs) for scenario, runs in groups.items()]

@@ -217,6 +217,8 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
         f"{setup.data.classes[_label(setup)]}, which are then deleted. They were in {np.mean([each['share'] for each in results]):.0%} of the batches. "
         f"The attacker has {setup.shadows} shadow models for each seed, and does not know the unlearning method. Amnesiac at epoch 0 is the subtraction alone."
     )
+    if any(each["methods"][ORIGINAL][0]["forgotten"] < 0.1 for each in results):
+        about += " In some runs the class was never learned, so its accuracy says nothing about forgetting: train for longer."
     blocks: list[Any] = [
         about,
         *_tables(results),

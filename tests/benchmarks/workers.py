@@ -12,8 +12,7 @@ import certified
 from certified import losses
 from tests.benchmarks.datasets import synthetic
 
-LOSS = losses.Logistic(l2=0.001, feature_bound=1.0, radius=30.0)
-SHAPES = (1_000, 50), (10_000, 50), (100_000, 50), (1_000_000, 50), (100_000, 500)
+CASES = [(l2, size) for l2 in (0.1, 0.001) for size in (1_000, 10_000, 100_000, 1_000_000)]
 
 
 def main():
@@ -21,10 +20,11 @@ def main():
     pool = ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), threadpool_limits, (1,))
     with distributed.Client(**settings) as client, pool:
         executors = {"caller": None, "processes": pool, "Dask": client.get_executor(pure=False)}
-        for shape in (SHAPES[0], *SHAPES):  # the first warms the workers
-            X, _, y, _ = synthetic(*shape)
+        for l2, size in (CASES[0], *CASES):  # the first warms the workers
+            X, _, y, _ = synthetic(size, 50)
+            loss = losses.Logistic(l2=l2, feature_bound=1.0, radius=30.0)
             models = {
-                name: certified.PartitionedDescent(LOSS, executor=each, random_state=0).fit(X, y)
+                name: certified.PartitionedDescent(loss, executor=each, random_state=0).fit(X, y)
                 for name, each in executors.items()
             }
             fits, times = {name: model.cost_.seconds for name, model in models.items()}, {name: [] for name in models}
@@ -34,7 +34,7 @@ def main():
                     model.delete([key])
                     times[name].append(time.perf_counter() - started)
             print(
-                shape,
+                f"l2 = {l2}, n = {size:,}.",
                 *(f"{name}: fit {fits[name]:.2f} s, request {1e3 * np.mean(times[name]):.0f} ms;" for name in models),
                 flush=True,
             )

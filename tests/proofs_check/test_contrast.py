@@ -51,7 +51,16 @@ def test_forgetting_and_unrolling(tmp_path):
     assert found["likeness"]["Retrained"] < 0.2 < found["likeness"]["Original"]
     assert np.all(np.diff([point["share"] for point in found["damage"]]) > 0)
     assert "Model inversion" in page
+    assert "never learned" not in page
     assert all(run["points"][0]["proxy"] < run["points"][-1]["proxy"] for run in results["unrolling"])
+
+
+def test_the_report_says_when_there_was_nothing_to_forget():
+    brief = {"size": 300, "seeds": 1, "rounds": 1, "recovery": 0, "shadows": 4, "epochs": 1}
+    result = run_contrast(["backdoor", "forgetting"], learning_rate=1e-4, **brief)
+    backdoor, forgetting = (section.blocks[0] for section in result.sections()[1:])
+    assert "never took hold" in backdoor
+    assert "never learned" in forgetting
 
 
 def test_private_training(tmp_path, monkeypatch):
