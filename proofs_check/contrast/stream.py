@@ -8,7 +8,6 @@ from typing import Any
 import matplotlib.figure
 import numpy as np
 import torch
-from matplotlib.ticker import FixedLocator
 from sklearn.preprocessing import normalize
 
 import empirical
@@ -141,7 +140,7 @@ def _figure(results: list[dict[str, Any]]) -> matplotlib.figure.Figure:
     accuracy.set(title="Test accuracy, %", xlabel="request")
     # By the logarithm of the error, so that one ruined model does not flatten the others' curves.
     accuracy.set_yscale("function", functions=(lambda y: -np.log(np.maximum(102 - y, 1)), lambda y: 102 - np.exp(-y)))
-    accuracy.yaxis.set_major_locator(FixedLocator([0, 50, 70, 80, 85, 90, 93, 95, 97, 99, 100]))
+    accuracy.set_yticks([0, 50, 70, 80, 85, 90, 93, 95, 97, 99, 100])
     accuracy.autoscale(axis="y")
     distance.set(title="Predictions that differ from retraining's, %", xlabel="request")
     distance.set_yscale("symlog", linthresh=1)
