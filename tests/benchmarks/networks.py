@@ -109,6 +109,7 @@ def main():
     shadows(X[:4000], y[:4000], [32])
     shadows(X[:4000], y[:4000], [200, 100])
     logging("MLP", networks.mlp(shape, 10), X, y, 7)
+    logging("MLP, 64 inputs", networks.mlp([64], 10), X.reshape(len(X), -1)[:, 360:424], y, 7)
     logging("CNN", networks.cnn(shape, 10), X[:3200], y[:3200], 3)
     print(f"{time.perf_counter() - started:.0f} s on {DEVICE}")
 
