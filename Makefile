@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock --editable
 
@@ -16,16 +17,19 @@ lint: .venv/dev
 	$(BIN)/mypy
 
 lock:  # needs uv
-	uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11 --extra dev \
-		--output-file requirements.lock pyproject.toml
+	uv pip compile --quiet --universal --upgrade --prerelease disallow --no-header --no-annotate \
+		--python-version $(VERSION) --extra dev --output-file requirements.lock pyproject.toml
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# An environment that another Python made is replaced.
+.venv/python-$(VERSION):
+	@$(PYTHON) -c '' 2>/dev/null || { echo "This needs Python $(VERSION): run 'uv python install $(VERSION)' or 'pyenv install $(VERSION)', or 'make PYTHON=/path/to/python'." >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+	touch $@
 
-.venv/user: pyproject.toml requirements.lock | $(BIN)/python
+.venv/user: pyproject.toml requirements.lock .venv/python-$(VERSION)
 	$(INSTALL) .
 	touch $@
 
-.venv/dev: pyproject.toml requirements.lock | $(BIN)/python
+.venv/dev: pyproject.toml requirements.lock .venv/python-$(VERSION)
 	$(INSTALL) '.[dev]'
 	touch $@
