@@ -1,0 +1,19 @@
+"""The records that the pickles in this folder were fitted on. Record 3 was then deleted."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def table():
+    """Twelve rows, with labels of two classes and of three."""
+    X = np.sin(np.arange(36.0).reshape(12, 3) ** 2).round(3)
+    return X, (X[:, 0] > 0).astype(int), np.arange(12) % 3
+
+
+def frame():
+    return pd.DataFrame(table()[0], columns=["a", "b", "c"]).assign(kind=["x", "y", None, "x"] * 3)
+
+
+def wide():
+    return sparse.csr_array(np.pad(table()[0], ((0, 0), (0, 700))))
