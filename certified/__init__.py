@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from certified import losses
+from certified.descent.partitioned import PartitionedDescent
+from certified.descent.perturbed import PerturbedDescent
+from certified.descent.retrain import Retrain
 from certified.errors import CertificationError, NotFittedError
-from certified.gaussian import gaussian_sigma
 from certified.interface import Cost, Unlearner
-from certified.partitioned import PartitionedDescent
-from certified.perturbed import PerturbedDescent
+from certified.lifecycle.files import load
+from certified.mechanism.calibration import gaussian_sigma
 from certified.release import Certificate, Release
-from certified.retrain import Retrain
-from certified.storage import load
 
 if TYPE_CHECKING:
     from certified.estimators.logistic import LogisticRegression

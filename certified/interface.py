@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Protocol, Self, runtime_checkable
 
-from certified.inputs import Ids
+from certified.lifecycle.inputs import Ids
 from certified.release import Certificate
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from certified.inputs import Array, aligned
+from certified.lifecycle.inputs import Array, aligned
 from certified.losses import Loss
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from empirical.devices import seeded
+from empirical.engine.devices import seeded
 
 _CPU = torch.device("cpu")
 

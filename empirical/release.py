@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
-from certified.inputs import aligned
+from certified.lifecycle.inputs import aligned
 from certified.release import frozen
-from empirical import inputs
-from empirical.network import Network
+from empirical.engine.flat_network import Network
+from empirical.lifecycle import inputs
 
 
 @dataclass(frozen=True, eq=False)

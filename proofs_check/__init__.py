@@ -4,44 +4,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from proofs_check.auditing import Audit as Audit
-    from proofs_check.auditing import Game as Game
-    from proofs_check.auditing import audit as audit
-    from proofs_check.audits import run_audits as run_audits
-    from proofs_check.checks import check_loss as check_loss
-    from proofs_check.checks import check_unlearner as check_unlearner
-    from proofs_check.checks import loss_claims as loss_claims
-    from proofs_check.checks import parametrize_with_checks as parametrize_with_checks
-    from proofs_check.checks import unlearner_claims as unlearner_claims
-    from proofs_check.contrast.run import run_contrast as run_contrast
-    from proofs_check.demonstration import demo as demo
-    from proofs_check.evidence import Claim as Claim
-    from proofs_check.evidence import Comparison as Comparison
-    from proofs_check.evidence import Inconclusive as Inconclusive
-    from proofs_check.search import claim as claim
-    from proofs_check.stream.run import run_stream as run_stream
-    from proofs_check.sweeping import sweep as sweep
-    from proofs_check.verification import verify as verify
+    from proofs_check.checking.claim import Claim as Claim
+    from proofs_check.checking.claim import Comparison as Comparison
+    from proofs_check.checking.claim import Inconclusive as Inconclusive
+    from proofs_check.checking.game import Audit as Audit
+    from proofs_check.checking.game import Game as Game
+    from proofs_check.checking.game import audit as audit
+    from proofs_check.checking.search import claim as claim
+    from proofs_check.checking.user_checks import check_loss as check_loss
+    from proofs_check.checking.user_checks import check_unlearner as check_unlearner
+    from proofs_check.checking.user_checks import loss_claims as loss_claims
+    from proofs_check.checking.user_checks import parametrize_with_checks as parametrize_with_checks
+    from proofs_check.checking.user_checks import unlearner_claims as unlearner_claims
+    from proofs_check.commands.audit import run_audits as run_audits
+    from proofs_check.commands.demo import demo as demo
+    from proofs_check.commands.sweep import sweep as sweep
+    from proofs_check.commands.verify import verify as verify
+    from proofs_check.experiments.contrast.run import run_contrast as run_contrast
+    from proofs_check.experiments.stream.run import run_stream as run_stream
 
 _MODULES = {
-    "Audit": "auditing",
-    "Game": "auditing",
-    "audit": "auditing",
-    "check_loss": "checks",
-    "check_unlearner": "checks",
-    "loss_claims": "checks",
-    "parametrize_with_checks": "checks",
-    "unlearner_claims": "checks",
-    "Claim": "evidence",
-    "Comparison": "evidence",
-    "Inconclusive": "evidence",
-    "claim": "search",
-    "run_stream": "stream.run",
-    "run_audits": "audits",
-    "run_contrast": "contrast.run",
-    "demo": "demonstration",
-    "sweep": "sweeping",
-    "verify": "verification",
+    "Audit": "checking.game",
+    "Game": "checking.game",
+    "audit": "checking.game",
+    "check_loss": "checking.user_checks",
+    "check_unlearner": "checking.user_checks",
+    "loss_claims": "checking.user_checks",
+    "parametrize_with_checks": "checking.user_checks",
+    "unlearner_claims": "checking.user_checks",
+    "Claim": "checking.claim",
+    "Comparison": "checking.claim",
+    "Inconclusive": "checking.claim",
+    "claim": "checking.search",
+    "run_stream": "experiments.stream.run",
+    "run_audits": "commands.audit",
+    "run_contrast": "experiments.contrast.run",
+    "demo": "commands.demo",
+    "sweep": "commands.sweep",
+    "verify": "commands.verify",
 }
 __all__ = list(_MODULES)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import proofs_check
-from proofs_check.arguments import READING, THOROUGH_MINUTES, parser
-from proofs_check.naming import resolve
-from proofs_check.options import CATALOGUE
+from proofs_check.commands.choices import CATALOGUE
+from proofs_check.commands.parser import READING, THOROUGH_MINUTES, parser
+from proofs_check.runtime.resolve import resolve
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,8 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _list(names: Sequence[str], catalogue: str) -> int:
+    from proofs_check.commands.verify import select
     from proofs_check.report import Table
-    from proofs_check.verification import select
 
     print(Table(["Claim", "Statement"], [[each.name, each.statement] for each in select(names, catalogue)]))
     return 0

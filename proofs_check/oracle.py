@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from certified import losses, solver
-from certified.inputs import Array
-from proofs_check.evidence import Inconclusive
+from certified import losses
+from certified.descent import solver
+from certified.lifecycle.inputs import Array
+from proofs_check.checking.claim import Inconclusive
 from proofs_check.strategies import Problem
 
 # Duality gaps to ask for in turn, on a problem scaled to a unit ball and unit slope. The first is at the

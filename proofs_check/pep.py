@@ -15,7 +15,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from proofs_check.evidence import Inconclusive
+from proofs_check.checking.claim import Inconclusive
 from proofs_check.oracle import solve
 
 # The solver is asked for a matrix this far inside the cone, so that its rounding leaves it inside.

@@ -13,8 +13,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from certified import losses
-from certified.inputs import Array
-from certified.objective import Objective
+from certified.descent.objective import Objective
+from certified.lifecycle.inputs import Array
 
 Record = tuple[tuple[float, ...], Any]
 LossSource = losses.Loss | type[losses.Loss] | None

@@ -8,15 +8,25 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from certified import constants, convex, gaussian, keeper, losses, noise, perturbed, printed, records, solver
+from certified import losses
+from certified.descent import base as convex
+from certified.descent import constants, perturbed, solver
+from certified.descent import paper_formulas as printed
+from certified.descent.objective import Objective
+from certified.descent.reservoir import Draws, Reservoir
+from certified.descent.retrain import Retrain
+from certified.descent.schedule import Schedule
 from certified.estimators import base, newton, scales, shortcut
-from certified.objective import Objective
-from certified.reservoir import Draws, Reservoir
-from certified.retrain import Retrain
-from certified.schedule import Schedule
+from certified.lifecycle import base as keeper
+from certified.lifecycle import records
+from certified.mechanism import calibration as gaussian
+from certified.mechanism import sampler as noise
 from empirical.private import accounting, quantiser
 from empirical.private.channel import Channel
-from proofs_check.claims import errata, mac_proof, networks, streams
+from proofs_check.claims.empirical import networks
+from proofs_check.claims.errata import descent_to_delete as errata
+from proofs_check.claims.errata import fl_mac_rdp as mac_proof
+from proofs_check.claims.paper import streams
 
 FAULTS = {}
 Constants = constants.Constants
@@ -320,7 +330,7 @@ def a_subspace_that_lacks_a_vector(patch):
 
 @fault("unrolling-identity", "amnesiac-remainder")
 def taking_back_nearly_all(patch):
-    network = import_module("empirical.network").Network
+    network = import_module("empirical.engine.flat_network").Network
     wrap(patch, network, "moved", lambda original, self, weights, change: original(self, weights, 0.999 * change))
 
 

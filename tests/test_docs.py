@@ -19,7 +19,7 @@ from sklearn.datasets import dump_svmlight_file
 from empirical import networks
 from empirical.data import download, formats
 from proofs_check import cli, report
-from proofs_check.contrast import backdoor, private, stream
+from proofs_check.experiments.contrast import backdoor, private, stream
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

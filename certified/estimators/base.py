@@ -10,7 +10,6 @@ import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
-from certified import storage
 from certified.errors import CertificationError, NotFittedError, flag
 from certified.estimators.links import Link
 from certified.estimators.publishing import Engine, Plan, publish
@@ -18,11 +17,12 @@ from certified.estimators.reading import read_labels
 from certified.estimators.release import LinearRelease
 from certified.estimators.scales import Tally
 from certified.estimators.schema import Schema
-from certified.exclusive import Guard, exclusive
-from certified.inputs import Array, Ids, Matrix, features, is_frame
-from certified.keeper import Keeper, Outcome
-from certified.records import Edit, Records
-from certified.state import State
+from certified.lifecycle import files as storage
+from certified.lifecycle.base import Keeper, Outcome
+from certified.lifecycle.inputs import Array, Ids, Matrix, features, is_frame
+from certified.lifecycle.lock import Guard, exclusive
+from certified.lifecycle.records import Edit, Records
+from certified.lifecycle.state import State
 
 
 class _NotFitted(NotFittedError, exceptions.NotFittedError):  # type: ignore[misc]

@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 
 from certified.estimators.links import UNIT
 from certified.estimators.problem import length
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 
 
 class Singular(Exception):

@@ -11,8 +11,8 @@ from certified.estimators.bounds import Singular, invert, local_distance
 from certified.estimators.links import UNIT
 from certified.estimators.problem import Point, Problem, length
 from certified.estimators.scales import Scales
-from certified.inputs import Array
-from certified.records import Edit
+from certified.lifecycle.inputs import Array
+from certified.lifecycle.records import Edit
 
 
 class HessianModel:

@@ -9,7 +9,7 @@ from scipy.linalg.blas import dsyrk
 
 from certified.estimators.links import UNIT
 from certified.estimators.problem import FEW, WIDE_UNIT, Problem
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 
 CHUNK = 2048  # rows summed at once
 

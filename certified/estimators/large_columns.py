@@ -12,7 +12,7 @@ from certified.estimators import hessian
 from certified.estimators.bounds import Singular, invert, local_distance
 from certified.estimators.problem import Point, Problem, length
 from certified.estimators.scales import Scales
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 
 LARGE = 8  # the least scale of a large column
 MOST = 512  # parameters

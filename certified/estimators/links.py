@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.linalg.blas import idamax
 
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 
 UNIT = 2.0**-52  # twice float64's unit roundoff, which pays for the second-order terms of every bound here
 

@@ -8,7 +8,7 @@ from certified.estimators.base import CertifiedEstimator
 from certified.estimators.links import Link, Logit, Softmax
 from certified.estimators.scales import Tally
 from certified.estimators.schema import Schema
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 
 
 class LogisticRegression(ClassifierMixin, CertifiedEstimator):  # type: ignore[misc]

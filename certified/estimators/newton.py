@@ -22,8 +22,8 @@ from certified.estimators.links import UNIT
 from certified.estimators.problem import Point, Problem, length
 from certified.estimators.scales import Scales
 from certified.estimators.subspace import SUBSPACE, Subspace
-from certified.inputs import Array, Matrix
-from certified.records import Edit
+from certified.lifecycle.inputs import Array, Matrix
+from certified.lifecycle.records import Edit
 
 MAX_PASSES = 10_000
 PATIENCE = 500  # passes without progress

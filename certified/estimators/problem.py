@@ -15,8 +15,8 @@ from scipy.linalg.blas import ddot, dgemm, dgemv
 
 from certified.estimators.links import UNIT, Link
 from certified.estimators.scales import Scales
-from certified.inputs import Array, Matrix
-from certified.records import Block, Records
+from certified.lifecycle.inputs import Array, Matrix
+from certified.lifecycle.records import Block, Records
 
 FEW = 12  # rows summed at once, in extended precision
 WIDE_UNIT = float(np.finfo(np.longdouble).eps)

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certified import noise
-from certified.constants import MAX_PARAMETERS
+from certified.descent.constants import MAX_PARAMETERS
 from certified.errors import CertificationError, integer, optional_seed, real
 from certified.estimators.links import UNIT, Link
 from certified.estimators.newton import Solver, fits_hessian
 from certified.estimators.problem import Problem
 from certified.estimators.release import LinearRelease
 from certified.estimators.scales import Tally
-from certified.gaussian import SAMPLER_ERROR, Mechanism
-from certified.inputs import Array, Matrix
-from certified.keeper import Outcome
-from certified.records import Edit
+from certified.lifecycle.base import Outcome
+from certified.lifecycle.inputs import Array, Matrix
+from certified.lifecycle.records import Edit
+from certified.lifecycle.state import State
+from certified.mechanism import sampler as noise
+from certified.mechanism.calibration import SAMPLER_ERROR, Mechanism
 from certified.release import Certificate
-from certified.state import State
 
 COVERS = (
     "All releases from a record's deletion onward together, against those of the same stream without the record and "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from certified.inputs import Array, floats
+from certified.lifecycle.inputs import Array, floats
 
 LARGEST = 1e30
 MAX_CLASSES = 10_000

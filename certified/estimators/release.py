@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from certified.estimators.schema import Schema
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 from certified.release import Certificate, frozen
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certified.inputs import Array, Matrix
+from certified.lifecycle.inputs import Array, Matrix
 
 # A square is rounded up to a whole number of units, below 2^30. The unit is 2^−20 in band 0, and 2^20 times
 # larger in each next band. Sums then fit int64 for 2^33 records.

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from certified.estimators.reading import moderate, read_column
-from certified.inputs import Array, Matrix, aligned, column_names, features, is_frame, with_intercept
-from certified.rows import block_height
+from certified.lifecycle.inputs import Array, Matrix, aligned, column_names, features, is_frame, with_intercept
+from certified.lifecycle.rows import block_height
 
 Categories = tuple[str | None, ...]  # None is a missing cell
 

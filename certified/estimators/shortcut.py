@@ -13,9 +13,9 @@ from certified.estimators.curvature import HessianModel
 from certified.estimators.links import UNIT
 from certified.estimators.problem import Point, Problem, length
 from certified.estimators.scales import Scales
-from certified.inputs import Array
-from certified.records import Edit
-from certified.rows import DenseRows, locate
+from certified.lifecycle.inputs import Array
+from certified.lifecycle.records import Edit
+from certified.lifecycle.rows import DenseRows, locate
 
 SINGLE = 1.01 * 2.0**-24  # float32's unit roundoff, with room for second-order terms in sums of up to 2^17
 

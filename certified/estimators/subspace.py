@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 from certified.estimators import hessian
 from certified.estimators.bounds import Singular
 from certified.estimators.problem import Problem
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 
 SUBSPACE = 1800  # parameters
 

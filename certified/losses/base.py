@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from certified.constants import SLACK, Constants
+from certified.descent.constants import SLACK, Constants
 from certified.errors import CertificationError, flag, real
-from certified.inputs import Array, Matrix, bounded_rows, features, floats
+from certified.lifecycle.inputs import Array, Matrix, bounded_rows, features, floats
 
 # Squares and products of declared bounds stay far from overflow and underflow.
 TINY, HUGE = 1e-30, 1e30

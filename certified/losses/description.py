@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from certified.lifecycle.files import public_name
 from certified.losses import BUILT_IN, Loss
-from certified.storage import public_name
 
 
 def describe(loss: Loss) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import huber
 
 from certified.errors import real
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 from certified.losses.base import HUGE, TINY, Regression
 
 

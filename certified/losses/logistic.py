@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.special import expit
 
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 from certified.losses.base import Binary
 
 

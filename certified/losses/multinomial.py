@@ -3,7 +3,7 @@ import math
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 from certified.losses.base import Classification
 
 

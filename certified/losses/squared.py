@@ -1,6 +1,6 @@
 from dataclasses import dataclass, field
 
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 from certified.losses.base import Regression
 
 

@@ -12,9 +12,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import nn
 
 from certified.errors import integer, real
-from empirical import devices, inputs, losses
-from empirical.network import Network, private_copy
-from empirical.training import Lesson, train
+from empirical.engine import devices, losses
+from empirical.engine.flat_network import Network, private_copy
+from empirical.engine.training import Lesson, train
+from empirical.lifecycle import inputs
 
 
 @dataclass(frozen=True, eq=False)

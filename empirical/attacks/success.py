@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.optimize import brentq
 
 from certified.errors import real
-from certified.inputs import floats
+from certified.lifecycle.inputs import floats
 
 
 class Interval(NamedTuple):

@@ -7,18 +7,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 
-from certified import storage
 from certified.errors import integer
-from certified.inputs import Id, Ids
-from empirical import inputs
+from certified.lifecycle import files as storage
+from certified.lifecycle.inputs import Id, Ids
 from empirical.central.log import Logged, UpdateLog
 from empirical.central.sgd import Central
-from empirical.checkpoint import Checkpoint
-from empirical.learner import File
-from empirical.network import Network
-from empirical.records import Records
+from empirical.engine.flat_network import Network
+from empirical.lifecycle import inputs
+from empirical.lifecycle.base import File
+from empirical.lifecycle.checkpoint import Checkpoint
+from empirical.lifecycle.records import Records
+from empirical.lifecycle.state import State
 from empirical.release import Release
-from empirical.state import State
 
 
 @dataclass(eq=False, kw_only=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from certified.errors import integer
 from empirical.central.sgd import Central
-from empirical.learner import MAX_PASSES
-from empirical.records import Records
-from empirical.state import State
+from empirical.lifecycle.base import MAX_PASSES
+from empirical.lifecycle.records import Records
+from empirical.lifecycle.state import State
 
 
 @dataclass(eq=False, kw_only=True)

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from empirical import chain
-from empirical.network import Network
-from empirical.training import Log
+from empirical.engine import batched_mlp as chain
+from empirical.engine.flat_network import Network
+from empirical.engine.training import Log
 
 BLOCK = 2**25  # bytes. Large blocks get huge pages, whose faults cost far less
 

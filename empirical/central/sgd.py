@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from certified.errors import integer
-from certified.exclusive import exclusive
-from certified.inputs import Ids
-from empirical import inputs
-from empirical.learner import MAX_PASSES, File, Learner
-from empirical.records import Records
+from certified.lifecycle.inputs import Ids
+from certified.lifecycle.lock import exclusive
+from empirical.engine.training import Lesson, Log, train
+from empirical.lifecycle import inputs
+from empirical.lifecycle.base import MAX_PASSES, File, Learner
+from empirical.lifecycle.records import Records
+from empirical.lifecycle.state import State
 from empirical.release import Release
-from empirical.state import State
-from empirical.training import Lesson, Log, train
 
 
 @dataclass(eq=False, kw_only=True)

@@ -10,14 +10,14 @@ from torch import Tensor
 from torch.nn import attention
 
 from certified.errors import integer, real
-from certified.exclusive import exclusive
-from certified.inputs import Id
-from empirical import losses
+from certified.lifecycle.inputs import Id
+from certified.lifecycle.lock import exclusive
 from empirical.central.sgd import Central
-from empirical.network import Network, flatten
-from empirical.records import Records
-from empirical.state import State
-from empirical.training import Lesson
+from empirical.engine import losses
+from empirical.engine.flat_network import Network, flatten
+from empirical.engine.training import Lesson
+from empirical.lifecycle.records import Records
+from empirical.lifecycle.state import State
 
 NEVER = np.iinfo(np.int64).max
 

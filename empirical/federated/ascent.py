@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from certified.errors import choice, integer, real
-from empirical import losses
+from empirical.engine import losses
+from empirical.engine.flat_network import flatten
 from empirical.federated.fedavg import Averaging
-from empirical.network import flatten
-from empirical.records import Records
-from empirical.state import State
+from empirical.lifecycle.records import Records
+from empirical.lifecycle.state import State
 
 PROBE = 500  # records on each side that a candidate model is scored on
 WORTHWHILE = 1e-3  # a longer step must improve the score by this much

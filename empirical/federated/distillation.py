@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from certified.errors import integer, real
-from empirical import inputs, losses
+from empirical.engine import losses
+from empirical.engine.flat_network import Network
+from empirical.engine.training import Lesson, train
 from empirical.federated.fedavg import Averaging
-from empirical.network import Network
-from empirical.records import Records
-from empirical.state import State
-from empirical.training import Lesson, train
+from empirical.lifecycle import inputs
+from empirical.lifecycle.records import Records
+from empirical.lifecycle.state import State
 
 TUTORS, SAMPLE = 32, 4096  # the most clients and records in an epoch of distillation without server data
 

@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from certified import noise
 from certified.errors import integer, real
-from certified.inputs import Id, Ids
-from empirical import inputs
-from empirical.learner import MAX_PASSES, File, Learner
+from certified.lifecycle.inputs import Id, Ids
+from certified.mechanism import sampler as noise
+from empirical.engine.training import Lesson, train
+from empirical.lifecycle import inputs
+from empirical.lifecycle.base import MAX_PASSES, File, Learner
+from empirical.lifecycle.state import State
 from empirical.release import Release
-from empirical.state import State
-from empirical.training import Lesson, train
 
 
 @dataclass(eq=False, kw_only=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from certified.errors import integer, real
+from empirical.engine.flat_network import Network
 from empirical.federated.ascent import Ascending, Referee, even_sample
 from empirical.federated.subspace import Subspace, check_called, linear_layers
-from empirical.network import Network
-from empirical.records import Records
-from empirical.state import State
+from empirical.lifecycle.records import Records
+from empirical.lifecycle.state import State
 
 LENGTHS = 2 ** np.arange(-7, 2.1, 0.5)  # of the step, over that of the parameters
 

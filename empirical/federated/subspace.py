@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from empirical.devices import double
-from empirical.network import NORMALISERS, Network, describe, watching
+from empirical.engine.devices import double
+from empirical.engine.flat_network import NORMALISERS, Network, describe, watching
 
 LINEAR = nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d
 PIECE = 2**21  # numbers of the patch matrix that exist at a time

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from certified.errors import real
-from certified.inputs import Array, floats
+from certified.lifecycle.inputs import Array, floats
 
 MAX_LEVELS = 256
 EXACT_UP_TO = 4  # clients

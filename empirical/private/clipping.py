@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.func import functional_call, vjp, vmap
 
-from empirical import chain
-from empirical.devices import double
-from empirical.losses import Slope
-from empirical.network import Network
+from empirical.engine import batched_mlp as chain
+from empirical.engine.devices import double
+from empirical.engine.flat_network import Network
+from empirical.engine.losses import Slope
 
 
 def sensitivity(clip: float, records: int, parameters: int) -> float:

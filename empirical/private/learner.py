@@ -9,19 +9,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 
-from certified import noise
 from certified.errors import choice, real
-from certified.gaussian import SAMPLER_ERROR
-from certified.inputs import Id, Ids
+from certified.lifecycle.inputs import Id, Ids
+from certified.mechanism import sampler as noise
+from certified.mechanism.calibration import SAMPLER_ERROR
+from empirical.engine.flat_network import Network, describe
 from empirical.federated.fedavg import Federated, client_keys
-from empirical.learner import File
-from empirical.network import Network, describe
+from empirical.lifecycle.base import File
+from empirical.lifecycle.records import Records
+from empirical.lifecycle.state import State
 from empirical.private import accounting, clipping
 from empirical.private.channel import Channel
 from empirical.private.quantiser import quantise
-from empirical.records import Records
 from empirical.release import Release
-from empirical.state import State
 
 Powers = float | Mapping[Id, float]
 
@@ -96,7 +96,7 @@ class FLMACRDP(Federated):
     def _epsilon(self, parameters: int, precision: float, rounds: float) -> float:
         if precision in (0, math.inf):
             return precision
-        # Gaussian rounds compose to one Gaussian. The sampler's rounding is paid for as in `certified.gaussian`.
+        # Gaussian rounds compose to one Gaussian. The sampler's rounding is paid for as in `certified.mechanism.calibration`.
         error = rounds * parameters * SAMPLER_ERROR
         spent = (
             accounting.epsilon((precision * (1 + 1e-9)) ** -0.5, 1, self.delta * math.exp(-min(error, 400))) + 2 * error

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from certified.inputs import Array
+from certified.lifecycle.inputs import Array
 
 
 def quantise(vectors: Array, levels: Any, rng: np.random.Generator, norm: float = np.inf) -> Array:

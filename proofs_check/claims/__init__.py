@@ -1,19 +1,11 @@
 """The catalogue. To add claims, put a `CLAIMS` list in a new module here and name the module below."""
 
-from proofs_check.claims import (
-    declared,
-    errata,
-    estimators,
-    interface,
-    mac_proof,
-    networks,
-    numerics,
-    optimisation,
-    private,
-    reservoir,
-    streams,
-    worst_case,
-)
+from proofs_check.claims import interface
+from proofs_check.claims.empirical import networks, private
+from proofs_check.claims.errata import descent_to_delete as errata
+from proofs_check.claims.errata import fl_mac_rdp as mac_proof
+from proofs_check.claims.estimators import window as estimators
+from proofs_check.claims.paper import declared, numerics, optimisation, reservoir, streams, worst_case
 
 _MODULES = (
     declared,

@@ -15,10 +15,10 @@ import numpy as np
 from scipy import stats
 
 from certified import PartitionedDescent, PerturbedDescent, Retrain, losses
-from proofs_check.auditing import Game, Make, audit, planted_games
-from proofs_check.claims.numerics import true_delta
-from proofs_check.evidence import AUDIT, EXAMPLE, FALSE_ALARM, STATISTICS, Claim, Comparison, Inconclusive
-from proofs_check.reference import true_distance
+from proofs_check.checking.claim import AUDIT, EXAMPLE, FALSE_ALARM, STATISTICS, Claim, Comparison, Inconclusive
+from proofs_check.checking.game import Game, Make, audit, planted_games
+from proofs_check.checking.reference import true_distance
+from proofs_check.claims.paper.numerics import true_delta
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import matplotlib.figure
 
-from proofs_check.evidence import NOT_RUN, Result
+from proofs_check.checking.claim import NOT_RUN, Result
 from proofs_check.report.page import Figure, Section, Table, printable
 from proofs_check.report.style import COLOURS, literal, panels
 

@@ -6,7 +6,7 @@ import time
 import certified
 from certified import losses
 from proofs_check import audit
-from proofs_check.auditing import planted_games
+from proofs_check.checking.game import planted_games
 from proofs_check.claims.interface import TIGHT
 
 

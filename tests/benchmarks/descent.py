@@ -11,10 +11,11 @@ import numpy as np
 from scipy import sparse
 
 import certified
-from certified import losses, solver
-from certified.objective import Objective
-from proofs_check.stream import data as datasets
-from proofs_check.stream.requests import Stream
+from certified import losses
+from certified.descent import solver
+from certified.descent.objective import Objective
+from proofs_check.datasets import sources as datasets
+from proofs_check.experiments.stream.requests import Stream
 from tests.benchmarks.timing import mnist_path, side_by_side
 
 LOSS = losses.Logistic(l2=0.01, feature_bound=1.0, radius=10.0)

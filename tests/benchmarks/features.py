@@ -12,7 +12,7 @@ import pandas as pd
 import certified
 import empirical
 from empirical import attacks, data, networks
-from proofs_check.stream.data import load
+from proofs_check.datasets.sources import load
 
 rng = np.random.default_rng(0)
 

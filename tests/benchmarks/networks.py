@@ -9,7 +9,8 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
 import empirical
-from empirical import attacks, data, devices, networks
+from empirical import attacks, data, networks
+from empirical.engine import devices
 from tests.benchmarks.timing import mnist_path, side_by_side
 
 DEVICE = devices.choose(None)

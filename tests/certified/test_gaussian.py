@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from certified import gaussian_sigma, noise
-from certified.gaussian import Mechanism
+from certified import gaussian_sigma
+from certified.mechanism import sampler as noise
+from certified.mechanism.calibration import Mechanism
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from certified import PerturbedDescent, losses
-from certified.objective import Objective
+from certified.descent.objective import Objective
 
 BOUNDS = {"l2": 0.1, "feature_bound": 1.0, "radius": 3.0}
 LOSSES = [

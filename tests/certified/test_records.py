@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from certified import records as module
-from certified.records import Records
-from certified.rows import DenseRows, SparseRows
+from certified.lifecycle import records as module
+from certified.lifecycle.records import Records
+from certified.lifecycle.rows import DenseRows, SparseRows
 
 
 def dense(rows):

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import certified
-from certified import losses, storage
+from certified import losses
+from certified.lifecycle import files as storage
 from tests.support import EVERY, LOSS, contents, data, interrupted
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from certified import CertificationError, PartitionedDescent, PerturbedDescent, Retrain, losses, solver
+from certified import CertificationError, PartitionedDescent, PerturbedDescent, Retrain, losses
+from certified.descent import solver
 from tests.support import LOSS, UNLEARNERS, data
 
 N, D_PARAMS, EPS, DELTA = 100, 4, 1.0, 1e-5

@@ -12,8 +12,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from scipy import sparse
 
 import certified
-from certified.objective import Objective
-from proofs_check.reference import true_distance
+from certified.descent.objective import Objective
+from proofs_check.checking.reference import true_distance
 from tests.support import ESTIMATORS, EVERY, LOSS, contents
 
 RECORDS = st.tuples(st.tuples(*[st.sampled_from([0.0, 1.0, -1.0, 0.3, 1e3])] * 2), st.integers(0, 1))

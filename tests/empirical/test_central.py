@@ -11,9 +11,10 @@ from torch.nn import functional
 
 import certified
 import empirical
-from empirical import losses, networks
+from empirical import networks
 from empirical.central.unrolling import top_singular_value
-from empirical.network import Network, flatten
+from empirical.engine import losses
+from empirical.engine.flat_network import Network, flatten
 from tests.empirical.support import DIGITS, accuracy, blobs, built, small
 
 X, Y = blobs(64)

@@ -11,7 +11,7 @@ from torch import nn
 
 import certified
 import empirical
-from empirical import checkpoint
+from empirical.lifecycle import checkpoint
 from tests.empirical.support import METHODS, blobs, built, small
 from tests.support import interrupted
 

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 import empirical
 from empirical import data, networks
+from empirical.engine.flat_network import Network, flatten
 from empirical.federated import subspace
-from empirical.network import Network, flatten
 from proofs_check import audit
 from tests.empirical.support import DIGITS, accuracy, blobs, built, small
 

@@ -8,8 +8,9 @@ from torch import nn
 from torch.nn import functional
 
 import empirical
-from empirical import data, losses, networks
-from empirical.network import Network, flatten
+from empirical import data, networks
+from empirical.engine import losses
+from empirical.engine.flat_network import Network, flatten
 from empirical.private import accounting, clipping
 from empirical.private.channel import Channel
 from tests.empirical.support import DIGITS, accuracy, blobs, built, small

@@ -11,9 +11,10 @@ from torch import nn
 from torch.nn import functional
 
 import empirical
-from empirical import losses, networks
-from empirical.network import Network, flatten
-from empirical.training import Lesson, train
+from empirical import networks
+from empirical.engine import losses
+from empirical.engine.flat_network import Network, flatten
+from empirical.engine.training import Lesson, train
 from tests.empirical.support import DIGITS, accuracy, built
 
 CPU = torch.device("cpu")

@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from certified import losses, printed, solver
+from certified import losses
+from certified.descent import paper_formulas as printed
+from certified.descent import solver
 from proofs_check import oracle, strategies
 from proofs_check.claims import CATALOGUE
-from proofs_check.verification import select
+from proofs_check.commands.verify import select
 from tests.faults import FAULTS
 
 TIGHTNESS = {"sensitivity": 0.99, "lemma-2.12/huber": 0.495, "worst-case-round": 0.9999} | {

@@ -16,7 +16,7 @@ import pytest
 
 import certified
 from proofs_check import audit, sweep, verify
-from proofs_check.parallel import Workers
+from proofs_check.runtime.workers import Workers
 from tests.support import LOSS, contents, data
 
 

@@ -7,8 +7,8 @@ import pytest
 from empirical import data
 from proofs_check import run_contrast, run_stream
 from proofs_check.cli import main
-from proofs_check.contrast import private, stream
-from proofs_check.stream.options import EMPIRICAL
+from proofs_check.experiments.contrast import private, stream
+from proofs_check.experiments.stream.options import EMPIRICAL
 
 
 def written(result, folder):

@@ -5,7 +5,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from proofs_check import Comparison, claim, oracle, verify
-from proofs_check.verification import select
+from proofs_check.commands.verify import select
 
 
 def stated(measure):

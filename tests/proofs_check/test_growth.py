@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from proofs_check.stream.growth import judge
+from proofs_check.experiments.stream.growth import judge
 
 STEADY = np.full(30, 1e-3)
 

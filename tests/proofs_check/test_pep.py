@@ -7,7 +7,7 @@ from PEPit.functions import ConvexIndicatorFunction, SmoothConvexFunction, Smoot
 from PEPit.primitive_steps import proximal_step
 
 from proofs_check import Inconclusive, pep
-from proofs_check.claims import worst_case
+from proofs_check.claims.paper import worst_case
 
 C = worst_case.constants(0.5, 3.0)
 CLASS = {"mu": 0.5, "L": 3.0}

@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 
 import certified
-from proofs_check import memory, resuming, run_stream, sweep
-from proofs_check.evidence import Interrupted
-from proofs_check.parallel import Workers
-from proofs_check.stream import journal
+from proofs_check import run_stream, sweep
+from proofs_check.checking.claim import Interrupted
+from proofs_check.experiments.stream import journal
+from proofs_check.runtime import memory
+from proofs_check.runtime import resume as resuming
+from proofs_check.runtime.workers import Workers
 
 SETTINGS = {"requests": 1500, "steps": 2, "l2": 0.3}
-COMMAND = "from proofs_check.stream import journal; journal.INTERVAL = 0.05; from proofs_check.cli import main; raise SystemExit(main())"
+COMMAND = "from proofs_check.experiments.stream import journal; journal.INTERVAL = 0.05; from proofs_check.cli import main; raise SystemExit(main())"
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])

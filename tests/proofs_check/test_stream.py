@@ -7,9 +7,9 @@ import pytest
 
 import certified
 from proofs_check import run_stream
-from proofs_check.stream import data
-from proofs_check.stream.options import PATTERNS
-from proofs_check.stream.requests import Stream
+from proofs_check.datasets import sources as data
+from proofs_check.experiments.stream.options import PATTERNS
+from proofs_check.experiments.stream.requests import Stream
 from tests.support import LOSS
 
 QUICK = {"l2": 0.3, "requests": 150}

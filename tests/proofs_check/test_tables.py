@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from proofs_check import run_stream
-from proofs_check.stream import data
-from proofs_check.stream.requests import Replay
+from proofs_check.datasets import sources as data
+from proofs_check.experiments.stream.requests import Replay
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(

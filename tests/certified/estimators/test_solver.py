@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.datasets import load_digits
 
 from certified import CertificationError, LogisticRegression, Ridge
-from proofs_check.claims.estimators import exact_optimum
-from proofs_check.reference import true_distance
+from proofs_check.checking.reference import true_distance
+from proofs_check.claims.estimators.window import exact_optimum
 from tests.support import contents, data
 
 RNG = np.random.default_rng(0)

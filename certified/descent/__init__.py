@@ -1,0 +1,1 @@
+"""The algorithms of Descent-to-Delete."""

@@ -1,0 +1,51 @@
+"""The exact baseline."""
+
+from dataclasses import dataclass
+
+from certified.descent import solver
+from certified.descent.base import Centre, ConvexUnlearner
+from certified.descent.objective import Objective
+from certified.lifecycle.base import Outcome
+from certified.lifecycle.records import Edit
+from certified.lifecycle.state import State
+from certified.release import Certificate, Release
+
+_COVERS = (
+    "Every release from a record's deletion onward: each is a function of the current records alone, in their "
+    "order. The settings, the choice of dense or sparse storage, the number of requests and the sizes of the data "
+    "are public. Earlier releases are not covered."
+)
+
+
+@dataclass(eq=False, kw_only=True)
+class Retrain(ConvexUnlearner):
+    """Learn from scratch after every request, to rounding error and with no noise: ε = δ = 0."""
+
+    def _check_settings(self) -> None:
+        if self.loss.l2 == 0:
+            raise ValueError("Retrain needs a loss with l2 > 0")
+
+    def _learn(self, state: State, purpose: str) -> Outcome:
+        records = state.records
+        records.sort()  # deletions reorder the stored rows, and the order of a sum shows in its last bits
+        objective = Objective.over(self.loss, records)
+        params, bound = solver.minimise(objective)
+        certificate = Certificate(
+            epsilon=0.0,
+            delta=0.0,
+            sigma=0.0,
+            distance=2 * objective.rounding,
+            sensitivity=0.0,
+            request=state.request,
+            size=len(records),
+            initial_size=state.initial_size,
+            covers=_COVERS,
+            theorem="Exact retraining",
+        )
+        centre = Centre(params, bound, lambda: [objective])
+        return Outcome(
+            Release(params, self.loss, certificate, state.schema), centre, None, objective.gradients, refit=True
+        )
+
+    def _unlearn(self, state: State, edit: Edit) -> Outcome:
+        return self._learn(state, "request")

@@ -1,0 +1,1 @@
+"""What every certified unlearner shares: inputs, records, all-or-nothing requests and files."""

@@ -1,0 +1,1 @@
+"""Running and training a network whose weights are one flat vector."""

@@ -1,0 +1,1 @@
+"""What every empirical unlearner shares: inputs, records, requests and checkpoints."""

@@ -1,0 +1,1 @@
+"""The machinery of checks: claims, searches, games and reference solutions."""

@@ -1,0 +1,1 @@
+"""The claims about the deep and federated methods."""

@@ -1,0 +1,1 @@
+"""The claims of Descent-to-Delete."""

@@ -1,0 +1,120 @@
+"""The optimisation bounds for every function with given constants, in any dimension."""
+
+import math
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+
+from certified.descent import paper_formulas as printed
+from certified.descent.constants import Constants
+from proofs_check.checking.claim import PROOF, Claim, Comparison
+from proofs_check.pep import ZERO, ConvexSet, Function, Linear, Program, projected_step
+
+SLACK = Fraction(1, 10_000)  # what is proved is the bound times 1 + SLACK
+
+
+def constants(m: float, M: float) -> Constants:
+    """With L = 2, on the ball that just holds every optimum."""
+    return Constants(data_lipschitz=1.0, data_smoothness=M - m, strong_convexity=m, radius=1 / m)
+
+
+def _descend(c: Constants, steps: int, size: float) -> tuple[Program, Function, Linear, Linear]:
+    """From distance 1 of the optimum, at the origin.
+
+    Moving a linear term from f to the constraint makes both gradients 0 there. The constraint then becomes
+    a convex function, which includes every projection.
+    """
+    program = Program()
+    function, constraint = Function(program, c.strong_convexity, c.smoothness), Function(program)
+    function.at(ZERO, ZERO)
+    constraint.at(ZERO, ZERO)
+    x, value = program.vector(), ZERO
+    program.require_within(x, 1)
+    for _ in range(steps):
+        x, value = projected_step(function, constraint, x, size)
+    return program, function, x, value
+
+
+def squared_contraction(c: Constants, steps: int) -> Fraction:
+    program, _, x, _ = _descend(c, steps, c.step_size)
+    return program.prove(x.squared())
+
+
+def convex_gap(smoothness: float, steps: int) -> Fraction:
+    program, function, x, value = _descend(Constants(1.0, smoothness, 0.0, 1.0), steps, 1 / smoothness)
+    return program.prove(function.at(x)[1] + value)
+
+
+def _deletion(c: Constants, size: int) -> tuple[Program, Function, ConvexSet, Linear]:
+    """The optimum of the remaining records is the origin, and the point returned is the optimum before."""
+    program = Program()
+    rest, record = (Function(program, c.strong_convexity, c.smoothness, c.lipschitz) for _ in range(2))
+    ball, before = ConvexSet(program), program.vector()
+    ball.at(ZERO, -1 * rest.at(ZERO)[0])
+    record.at(ZERO)
+    ball.at(before, Fraction(-1, size) * ((size - 1) * rest.at(before)[0] + record.at(before)[0]))
+    return program, rest, ball, before
+
+
+def squared_sensitivity(c: Constants, size: int) -> Fraction:
+    program, _, _, before = _deletion(c, size)
+    return program.prove(before.squared())
+
+
+def squared_round(c: Constants, size: int, error: float, steps: int) -> Fraction:
+    """Start within `error` of the old optimum, delete a record, and descend."""
+    program, rest, ball, before = _deletion(c, size)
+    x = program.vector()
+    ball.at(x, ZERO)
+    program.require_within(x - before, error)
+    for _ in range(steps):
+        x, _ = projected_step(rest, ball, x, c.step_size)
+    return program.prove(x.squared())
+
+
+def _proved(worst: Fraction, bound: float, case: str, power: int = 2) -> Comparison:
+    """The verdict is reached in rationals. The floats that are reported only have to agree with it."""
+    measured = float(worst) ** (1 / power)
+    if worst <= (Fraction(bound) * (1 + SLACK)) ** power:
+        return Comparison(min(measured, bound), bound, case=f"{case}: at most {measured:.9g} is proved")
+    return Comparison(
+        max(measured, math.nextafter(bound, math.inf)),
+        bound,
+        case=f"{case}: the solver's worst case, which is numerical evidence and no proof",
+    )
+
+
+def _contraction() -> Iterator[Comparison]:
+    for m, M, steps in [(0.5, 1, 1), (0.25, 2, 3), (0.01, 1, 5)]:
+        c = constants(m, M)
+        yield _proved(squared_contraction(c, steps), c.contraction(steps), f"m={m}, M={M}, T={steps}")
+
+
+def _convex() -> Iterator[Comparison]:
+    for M, steps in [(1, 1), (2, 2), (0.5, 5)]:
+        yield _proved(convex_gap(M, steps), printed.convex_gap(M, 1.0, steps), f"M={M}, T={steps}", power=1)
+
+
+def _sensitivity() -> Iterator[Comparison]:
+    for m, M, size in [(1, 2, 2), (0.5, 4, 5), (0.1, 1, 40)]:
+        c = constants(m, M)
+        yield _proved(squared_sensitivity(c, size), c.sensitivity(size), f"L=2, m={m}, M={M}, n={size}")
+
+
+def _round() -> Iterator[Comparison]:
+    for m, M, size, error, steps in [(1, 4, 4, 0.25, 1), (0.25, 2, 10, 0.5, 3)]:
+        c = constants(m, M)
+        bound = c.after(steps, error + c.sensitivity(size), 0.0)
+        yield _proved(squared_round(c, size, error, steps), bound, f"L=2, m={m}, M={M}, n={size}, e={error}, T={steps}")
+
+
+def _claim(name: str, statement: str, source: str, cases: Callable[[], Iterator[Comparison]]) -> Claim:
+    statement = f"For every function that is in the class on the whole space, and every convex set, {statement}, up to a factor 1.0001."
+    return Claim(f"worst-case-{name}", statement, source, PROOF, lambda *_: cases())
+
+
+CLAIMS = [
+    _claim("theorem-2.13", "T steps shrink the distance by γ^T", "Theorem 2.13 (PMLR 20)", _contraction),
+    _claim("theorem-2.14", "T steps leave a gap of at most M|θ₀−θ*|²/(2T)", "Theorem 2.14 (PMLR 21)", _convex),
+    _claim("sensitivity", "a deletion moves the optimum by at most L/(mn)", "docs/theory.md", _sensitivity),
+    _claim("round", "a deletion and T steps take a distance e to γ^T (e + L/(mn))", "docs/theory.md", _round),
+]

@@ -1,0 +1,1 @@
+"""The commands of `unlearn`, each as a library function."""

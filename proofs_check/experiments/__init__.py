@@ -1,0 +1,1 @@
+"""Measurements of unlearners over streams and against each other."""

@@ -1,0 +1,1 @@
+"""Workers, resuming, memory and finding code by name."""
