@@ -22,7 +22,7 @@ from proofs_check import cli, report
 from proofs_check.experiments.contrast import backdoor, private, stream
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
