@@ -3,7 +3,7 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock --editable
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint docs lock
 
 demo: .venv/user
 	$(BIN)/unlearn demo
@@ -15,6 +15,9 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/dev
+	$(BIN)/sphinx-build -W docs build/docs
 
 lock:  # needs uv
 	uv pip compile --quiet --universal --upgrade --prerelease disallow --no-header --no-annotate \

@@ -3,6 +3,7 @@
 Names load on first use, so the data readers and the channel's arithmetic work without torch.
 """
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -39,10 +40,12 @@ __all__ = list(_MODULES)
 def require(*packages: str) -> None:
     """Raise an `ImportError` that says what to install, unless these packages of the extra are there."""
     for package in packages:
-        if find_spec(package) is None:
-            raise ImportError(
-                f"this needs {package}: in a clone of convex-unlearning, run `pip install '.[empirical]'`", name=package
-            )
+        if find_spec(package) is not None:
+            continue
+        remedy = "in a clone of convex-unlearning, run `pip install '.[empirical]'`"
+        if package == "dp_accounting" and sys.version_info >= (3, 15):
+            remedy = f"it has no build for Python 3.15, so use Python 3.14 and, {remedy}"
+        raise ImportError(f"this needs {package}: {remedy}", name=package)
 
 
 def __getattr__(name: str) -> Any:

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import cvxpy as cp
 import numpy as np
 
 from certified import losses
 from certified.descent import solver
 from certified.lifecycle.inputs import Array
 from proofs_check.checking.claim import Inconclusive
+from proofs_check.runtime import libraries
 from proofs_check.strategies import Problem
 
 # Duality gaps to ask for in turn, on a problem scaled to a unit ball and unit slope. The first is at the
@@ -29,6 +29,7 @@ class Optimum(NamedTuple):
 
 def solve(program: Any, gaps: Sequence[float] = GAPS) -> float:
     """Solve with Clarabel to the first of `gaps` that it reaches, or raise `Inconclusive`."""
+    cp = libraries.require("cvxpy")
     for gap in gaps:
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(cp.SolverError):  # the status tells
             program.solve(solver=cp.CLARABEL, warm_start=False, tol_gap_abs=gap, tol_gap_rel=gap, tol_feas=gap)
@@ -86,6 +87,7 @@ def _form(
 @lru_cache(maxsize=512)
 def _program(atom: str, size: int, columns: int, outputs: int) -> tuple[Any, Any, list[Any]]:
     """Compiled once for each shape: the data enter only as parameters."""
+    cp = libraries.require("cvxpy")
     theta, scores = cp.Variable((columns, outputs)), cp.Variable((size, outputs))
     matrix, offset, linear = cp.Parameter((size, columns)), cp.Parameter(size), cp.Parameter((columns, outputs))
     weights, penalty = cp.Parameter(size, nonneg=True), cp.Parameter(nonneg=True)

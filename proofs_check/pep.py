@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from proofs_check.checking.claim import Inconclusive
 from proofs_check.oracle import solve
+from proofs_check.runtime import libraries
 
 # The solver is asked for a matrix this far inside the cone, so that its rounding leaves it inside.
 MARGINS = (3e-8, 3e-7)
@@ -32,26 +32,26 @@ class Linear:
     terms: dict[Any, Fraction] = field(default_factory=dict)
 
     @classmethod
-    def total(cls, terms: Iterable[tuple[Any, Fraction]]) -> "Linear":
+    def total(cls, terms: Iterable[tuple[Any, Fraction]]) -> Linear:
         sums: dict[Any, Fraction] = defaultdict(Fraction)
         for key, weight in terms:
             sums[key] += weight
         return cls({key: weight for key, weight in sums.items() if weight})
 
-    def __add__(self, other: "Linear") -> "Linear":
+    def __add__(self, other: Linear) -> Linear:
         return Linear.total([*self.terms.items(), *other.terms.items()])
 
-    def __sub__(self, other: "Linear") -> "Linear":
+    def __sub__(self, other: Linear) -> Linear:
         return self + -1 * other
 
-    def __rmul__(self, factor: float | Fraction) -> "Linear":
+    def __rmul__(self, factor: float | Fraction) -> Linear:
         return Linear.total((key, Fraction(factor) * weight) for key, weight in self.terms.items())
 
-    def __matmul__(self, other: "Linear") -> "Linear":
+    def __matmul__(self, other: Linear) -> Linear:
         pairs = itertools.product(self.terms.items(), other.terms.items())
         return Linear.total(((min(i, j), max(i, j)), a * b) for (i, a), (j, b) in pairs)
 
-    def squared(self) -> "Linear":
+    def squared(self) -> Linear:
         return self @ self
 
     def values(self) -> dict[str, Fraction]:
@@ -100,6 +100,7 @@ class Program:
 
     def multipliers(self, objective: Linear, margin: float = MARGINS[0]) -> list[Fraction]:
         """Solve the dual program in floating point."""
+        cp = libraries.require("cvxpy")
         weights, everything = cp.Variable(len(self.constraints), nonneg=True), [objective, *self.constraints]
 
         def combined(rows: Any) -> Any:

@@ -46,7 +46,7 @@ class Problem:
     def start(self) -> Array:
         return np.reshape(self.point, self.objective.shape)
 
-    def holding(self, records: Any) -> "Problem":
+    def holding(self, records: Any) -> Problem:
         return dataclasses.replace(self, records=tuple(records))
 
 

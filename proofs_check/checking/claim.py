@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from proofs_check.commands.choices import CATALOGUE, EFFORTS
+from proofs_check.runtime import libraries
 
 SEARCH = "search (sampled cases)"
 PROOF = "proof (exact, for the listed constants)"
@@ -128,11 +129,14 @@ class Claim:
     def run(self, seed: int = 0, effort: str = "default") -> Result:
         started, cases, skipped = time.perf_counter(), 0, 0
         tightest, about = Comparison(0, 0, math.inf), (self.name, self.statement, self.source, self.evidence)
-        if not self.available:
+        # An extra that was left out is the user's choice. A library that this Python cannot have is not.
+        if self.needs is not None and not self.available and not libraries.lacks_build(self.needs):
             return Result(
                 *about, NOT_RUN, self.expected, 0, 0.0, f"it needs {self.needs}", self.replay(seed, effort), 0.0
             )
         try:
+            if self.needs is not None and not self.available:
+                libraries.require(self.needs)
             for each in self.compare(seed, EFFORTS[effort]):
                 tightest = worst([tightest, each])
                 cases, skipped = cases + each.resolved, skipped + (not each.resolved)
@@ -143,6 +147,8 @@ class Claim:
             status, detail = "violated" if tightest.violated else "holds", str(tightest)
         except Inconclusive as error:
             status, detail = "inconclusive", "\n".join([str(error), *getattr(error, "__notes__", [])])
+        except ImportError as error:
+            status, detail = "inconclusive", str(error)
         except Exception as error:  # one broken check must neither pass nor hide the others
             status, detail = "inconclusive", "".join(traceback.format_exception(error, limit=-3))
         replay = self.replay(seed, effort)

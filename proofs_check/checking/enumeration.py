@@ -36,7 +36,7 @@ class _Scripted(Draws):
         return taken
 
 
-def distribution(compute: Callable[[Draws], H], horizon: int = 0) -> dict[H, Fraction]:
+def distribution[H: Hashable](compute: Callable[[Draws], H], horizon: int = 0) -> dict[H, Fraction]:
     """`compute` must treat all counts of failures from `horizon` up alike."""
     found: dict[H, Fraction] = defaultdict(Fraction)
     script: list[int] = []
@@ -51,7 +51,7 @@ def distribution(compute: Callable[[Draws], H], horizon: int = 0) -> dict[H, Fra
         script[-1] += 1
 
 
-def bootstrap(values: list[H], size: int) -> dict[tuple[H, ...], Fraction]:
+def bootstrap[H: Hashable](values: list[H], size: int) -> dict[tuple[H, ...], Fraction]:
     """Of `size` independent uniform draws from `values`, which may repeat."""
     found: dict[tuple[H, ...], Fraction] = defaultdict(Fraction)
     for sample in itertools.product(values, repeat=size):
@@ -59,5 +59,5 @@ def bootstrap(values: list[H], size: int) -> dict[tuple[H, ...], Fraction]:
     return found
 
 
-def total_variation(one: dict[H, Fraction], other: dict[H, Fraction]) -> Fraction:
+def total_variation[H: Hashable](one: dict[H, Fraction], other: dict[H, Fraction]) -> Fraction:
     return 1 - sum((min(one[key], other[key]) for key in one.keys() & other.keys()), Fraction(0))

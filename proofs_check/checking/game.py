@@ -39,7 +39,7 @@ class Game:
     label: Any
     story: str = "first"
 
-    def blank(self) -> "Game":
+    def blank(self) -> Game:
         """With a harmless record in place of the planted one."""
         return replace(self, row=np.zeros_like(self.row), label=self.y[0])
 

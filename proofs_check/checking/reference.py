@@ -51,7 +51,7 @@ def scikit_learn_optimum(centre: Any) -> Array:
             return np.append(ridge.coef_, [ridge.intercept_] * schema.intercept)
         method = "newton-cholesky" if small else "newton-cg"
         model = linear_model.LogisticRegression(
-            C=centre.weight, fit_intercept=False, solver=method, tol=1e-14, max_iter=200
+            alpha=1 / centre.weight, fit_intercept=False, solver=method, tol=1e-14, max_iter=200
         )
         model.warm_start = not small
         model.coef_ = np.atleast_2d(centre.params.T).copy()

@@ -124,7 +124,7 @@ def noise(subject: Subject, seed: int, scale: float) -> Iterator[Comparison]:
         model = game.fitted(make)
         releases = [model.delete(ids) for ids in ([0], [], [], [])]
         between.append(_standardised(releases[0], game.fitted(make).delete([0])) / math.sqrt(2))
-        along += map(_standardised, releases[1:], releases)
+        along += map(_standardised, releases[1:], releases, strict=False)
     for what, samples in (("two models' releases", between), ("successive releases", along)):
         found = np.array(samples)
         # All the parameters together, which is the sharper test, and then each alone.

@@ -41,7 +41,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # how the file was read
     log: logs.Log | None = None
 
-    def subset(self, size: int) -> "Dataset":
+    def subset(self, size: int) -> Dataset:
         """With `size` of the training records, drawn at random but always the same."""
         kept = np.random.default_rng(0).permutation(len(self.y))[: integer("size", size, 8, len(self.y))]
         return replace(self, X=self.X[kept], y=self.y[kept])

@@ -97,7 +97,7 @@ def sections(results: list[Result], seed: int, effort: str) -> list[Section]:
     ]
 
 
-def junit(results: list[Result]) -> "ElementTree.ElementTree[ElementTree.Element]":
+def junit(results: list[Result]) -> ElementTree.ElementTree[ElementTree.Element]:
     problems = [None if each.ok else "error" if each.status == "inconclusive" else "failure" for each in results]
     counts = {"tests": len(results), "failures": problems.count("failure"), "errors": problems.count("error")}
     counts["skipped"] = sum(each.status == NOT_RUN for each in results)

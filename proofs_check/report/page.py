@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from importlib.metadata import version
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,7 +39,7 @@ class Table:
         lines = [list(map(printable, row)) for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join("  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in lines)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Section:
 _QUIET = contextvars.ContextVar("quiet", default=False)
 
 
-def progress(items: Iterable[T], label: str, total: int | None) -> Iterable[T]:
+def progress[T](items: Iterable[T], label: str, total: int | None) -> Iterable[T]:
     """Show a bar, on a terminal only."""
     return tqdm(items, desc=label, total=total, leave=False, disable=_QUIET.get() or not sys.stderr.isatty())
 
@@ -74,7 +75,9 @@ def quiet() -> Iterator[None]:
 
 
 def environment() -> dict[str, str]:
-    names = "convex-unlearning", "numpy", "scipy", "cvxpy", "hypothesis"
+    names = ["convex-unlearning", "numpy", "scipy", "hypothesis"]
+    if find_spec("cvxpy") is not None:  # it has no build for Python 3.15
+        names.append("cvxpy")
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     return {name: version(name) for name in names} | {"Python": platform.python_version(), "on": machine}
 

@@ -65,12 +65,12 @@ class Workers:
         return [result for _, result in sorted(self.run(tasks, len(tasks)), key=lambda each: each[0])]
 
 
-def _call(number: int, task: Callable[[], R], threads: int | None) -> tuple[int, R]:
+def _call[R](number: int, task: Callable[[], R], threads: int | None) -> tuple[int, R]:
     with _ONE_AT_A_TIME, report.quiet(), threadpool_limits(threads) if threads else contextlib.nullcontext():
         return number, task()
 
 
-def _for_parent(parent: int, task: Callable[[], R]) -> R:
+def _for_parent[R](parent: int, task: Callable[[], R]) -> R:
     if parent != os.getpid():
         _follow(parent)
     return task()

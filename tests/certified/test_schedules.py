@@ -155,7 +155,7 @@ def test_a_huge_epsilon_gives_scikit_learns_coefficients_as_the_size_changes():
     model = PerturbedDescent(LOSS, epsilon=1e12, steps=60).fit(X[:, :3], y)
     for start in (0, 30):
         release = model.delete(range(start))
-        peer = LogisticRegression(C=1 / (m * (N - start)), fit_intercept=False, solver="newton-cholesky", tol=1e-12)
+        peer = LogisticRegression(alpha=m * (N - start), fit_intercept=False, solver="newton-cholesky", tol=1e-12)
         np.testing.assert_allclose(release.params, peer.fit(X[start:], y[start:]).coef_[0], atol=1e-9)
 
 

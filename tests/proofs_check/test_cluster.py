@@ -1,7 +1,6 @@
 """Local processes, and a real Dask cluster of worker processes on loopback."""
 
 import gc
-import itertools
 import multiprocessing
 import os
 import pickle
@@ -104,7 +103,7 @@ def test_seeded_results_are_the_same_everywhere(client):
     here = measurements()
     assert here[2].gaussian_epsilon > 0
     assert measurements(jobs=2) == here
-    seeds = itertools.count()
+    seeds = iter(range(10**6))  # which each process gets a copy of
     with pytest.raises(ValueError, match="trials repeat"):
         audit(lambda: certified.PerturbedDescent(LOSS, steps=1, random_state=next(seeds)), trials=20, jobs=2)
     assert measurements(scheduler=client.scheduler.address) == here

@@ -1,10 +1,11 @@
 import math
 
+import cvxpy
 import pytest
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from proofs_check import Comparison, claim, oracle, verify
+from proofs_check import Comparison, claim, verify
 from proofs_check.commands.verify import select
 
 
@@ -43,8 +44,8 @@ def test_what_cannot_be_measured_never_passes(measure):
 
 
 def test_a_solver_that_does_not_converge_is_inconclusive(monkeypatch):
-    solve = oracle.cp.Problem.solve
-    monkeypatch.setattr(oracle.cp.Problem, "solve", lambda self, **options: solve(self, max_iter=1, **options))
+    solve = cvxpy.Problem.solve
+    monkeypatch.setattr(cvxpy.Problem, "solve", lambda self, **options: solve(self, max_iter=1, **options))
     found = verify(["lemma-2.12/huber", "worst-case-sensitivity"], effort="quick")
     assert not found.ok
     assert all(each.status == "inconclusive" and "did not converge" in each.detail for each in found.results)

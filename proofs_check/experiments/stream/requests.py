@@ -35,7 +35,7 @@ class Stream:
     group: int = 1
 
     @classmethod
-    def over(cls, data: Dataset, pattern: str, loss: Loss, seed: int, group: int = 1) -> "Stream":
+    def over(cls, data: Dataset, pattern: str, loss: Loss, seed: int, group: int = 1) -> Stream:
         choice("pattern", pattern, tuple(PATTERNS))
         count = len(data.y) // integer("group", group, 1, len(data.y) // 8)
         if pattern != "influence":
@@ -101,7 +101,7 @@ class Replay(Stream):
     adds: Any = None
 
     @classmethod
-    def of(cls, log: Log, records: int) -> "Replay":
+    def of(cls, log: Log, records: int) -> Replay:
         """Where the log itself adds nearly all the records, its opening additions make the first fit."""
         mentioned, first = np.unique(log.rows, return_index=True)
         later = mentioned[log.adds[first]]

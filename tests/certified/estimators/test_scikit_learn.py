@@ -36,7 +36,7 @@ def test_logistic_coefficients_on_raw_columns_as_the_size_changes(load, intercep
     model.add(X[1::2], y[1::2], ids=range(1, len(y), 2))
     for i in range(20):
         model.delete(i)
-    peer = linear_model.LogisticRegression(C=0.5, fit_intercept=False, solver="newton-cholesky", tol=1e-13)
+    peer = linear_model.LogisticRegression(alpha=2.0, fit_intercept=False, solver="newton-cholesky", tol=1e-13)
     peer.fit(np.column_stack([X, np.ones(len(X))])[20:] if intercept else X[20:], y[20:])
     exact = centres[-1].model
     np.testing.assert_allclose(np.atleast_2d(exact.params.T), peer.coef_, atol=1e-6)
