@@ -1,7 +1,16 @@
-"""The documentation's examples run, and its links lead somewhere."""
+"""The manual builds, its links lead somewhere, and its examples run and print what it shows.
+
+The language of a code block says how it is tested:
+
+- `pycon` is a doctest, and `python` defines things for the page's doctests.
+- `console` is one `unlearn` command with its output. In both kinds of output, `...` stands for any text.
+- `sh` has commands that take long or need files. They run briefly, on stand-ins.
+"""
 
 import contextlib
+import doctest
 import os
+import pkgutil
 import re
 import runpy
 import shlex
@@ -22,23 +31,87 @@ from proofs_check import cli, report
 from proofs_check.experiments.contrast import backdoor, private, stream
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+MATCHING = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def read(path):
+    return path.read_text(encoding="utf-8")
 
 
 def blocks(page, language):
-    return "\n".join(re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+    return re.findall(rf"```{language}\n(.*?)```", read(page), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_python_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
+def for_pages_with(*languages):
+    pages = [page for page in PAGES if any(blocks(page, language) for language in languages)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+def anchors(page):
+    """The anchors that a git host gives to a page's headings."""
+    prose = re.sub("```.*?```", "", read(page), flags=re.DOTALL)
+    titles = re.findall("^#+ (.*)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(blocks(page, "python"), {"__name__": "builtins"})
-    for link, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        target = page.parent / link if link else page
-        assert target.exists(), link
-        if heading:
-            titles = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_manual_builds_without_warnings(tmp_path):
+    command = [sys.executable, "-m", "sphinx", "--fail-on-warning", "--quiet", DOCS, tmp_path]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    assert "--scheduler" in read(tmp_path / "reference" / "commands.html")
+
+
+def test_links_resolve():
+    for page in PAGES:
+        for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", read(page)):
+            target = page.parent / link if link else page
+            assert target.exists(), f"{page} links to {link}"
+            assert not anchor or anchor in anchors(target), f"{page} links to {link}#{anchor}"
+
+
+def test_the_index_links_to_every_page():
+    index = read(DOCS / "index.md")
+    names = [page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")]
+    assert [name for name in names if f"]({name})" not in index] == ["index.md"]
+
+
+def test_each_path_on_the_map_exists():
+    paths = re.findall(r"`([\w.]+/[\w./]*)`", read(DOCS / "architecture.md"))
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_each_formula_is_where_the_theory_says():
+    places = re.findall(r"`((?:descent|losses|mechanism)\.[\w.]+)`", read(DOCS / "theory" / "descent-to-delete.md"))
+    assert places
+    for place in places:
+        pkgutil.resolve_name(f"certified.{place}")
+
+
+@for_pages_with("python", "pycon")
+def test_python_examples_print_what_is_shown(page):
+    names = {"__name__": "builtins"}
+    exec("\n".join(blocks(page, "python")), names)
+    examples = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), names, page.name, None, 0)
+    differences = []
+    results = doctest.DocTestRunner(verbose=False, optionflags=MATCHING).run(examples, out=differences.append)
+    assert results.failed == 0, "".join(differences)
+
+
+@for_pages_with("console")
+def test_commands_print_what_is_shown(page, capsys):
+    for block in blocks(page, "console"):
+        command, shown = block.split("\n", 1)
+        assert cli.main(shlex.split(command.removeprefix("$ unlearn "))) == 0, command
+        printed = capsys.readouterr().out
+        assert doctest.OutputChecker().check_output(shown, printed, MATCHING), printed
 
 
 # Each command runs as written, on small stand-ins for its files, and with these options last to make it brief.
@@ -50,7 +123,6 @@ BRIEF = {
     "contrast": "--size 100 --seeds 1 --rounds 1 --recovery 0 --epochs 1 --shadows 4 --requests 1 --jobs 1",
 }
 MINE = """
-import certified
 def make(loss): return certified.Retrain(loss)
 def build(shape, classes, seed):
     from empirical import networks
@@ -79,10 +151,9 @@ def stand_ins(folder):
         np.column_stack([y[:40], rng.integers(256, size=(40, 3072), dtype=np.uint8)]).tofile(folder / "DIR" / name)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
+@for_pages_with("sh")
 def test_shell_examples_run(page, tmp_path, monkeypatch):
     stand_ins(tmp_path)
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(download, "urllib", None)  # nothing may be fetched
@@ -97,7 +168,7 @@ def test_shell_examples_run(page, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
     with contextlib.ExitStack() as stack:
-        for line in filter(None, blocks(page, "sh").replace("8786", port).splitlines()):
+        for line in filter(None, "".join(blocks(page, "sh")).replace("8786", port).splitlines()):
             program, *words = shlex.split(line, comments=True)
             if program == "unlearn":
                 if words[0] == "verify" and (len(words) == 1 or words[1].startswith("-")):
@@ -110,4 +181,4 @@ def test_shell_examples_run(page, tmp_path, monkeypatch):
             elif program == "python":
                 assert runpy.run_module(words[1])["__doc__"], line  # a benchmark takes minutes, so it is only imported
             else:
-                assert program in ("make", "pip"), line  # which .ci/run calls
+                assert program in ("make", "pip"), line  # they install, which is left to .ci/run
