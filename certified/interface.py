@@ -5,41 +5,45 @@ from os import PathLike
 from typing import Any, Protocol, Self, runtime_checkable
 
 from certified.lifecycle.inputs import Ids
-from certified.release import Certificate
+from certified.lifecycle.naming import export
+from certified.release import Release
 
 
+@export
 @dataclass(frozen=True)
 class Cost:
-    """What a fit or a request took. It can depend on deleted records, so it is never released or saved."""
+    """What a fit or a request took. It can depend on deleted records, so it is never released or saved.
 
-    gradients: int  # one for each record in each pass
+    Attributes
+    ----------
+    gradients : int
+        The gradients that were computed: one for each record in each pass.
+    seconds : float
+        The time on the clock.
+    refit : bool
+        Whether the model was learned from scratch.
+    """
+
+    gradients: int
     seconds: float
-    refit: bool = False  # the model was learned from scratch
-
-
-class Published(Protocol):
-    """What any unlearner's release offers."""
-
-    @property
-    def params(self) -> Any: ...
-
-    @property
-    def certificate(self) -> Certificate | None: ...
-
-    def predict(self, X: Any) -> Any: ...
+    refit: bool = False
 
 
 @runtime_checkable
 class Unlearner(Protocol):
-    """A model that serves a stream of requests, with one release for each."""
+    """A model that serves a stream of requests, with one release for each.
+
+    Every class of `certified` and `empirical` that learns has this interface, and the checks of `proofs_check` take
+    any object that has it.
+    """
 
     def fit(self, X: Any, y: Any, ids: Ids | None = None) -> Self:
-        """Learn from scratch. `ids` are ints or strings, and row numbers when omitted."""
+        """Learn from scratch. `ids` are ints, strings or UUIDs, and row numbers when omitted."""
 
-    def add(self, X: Any, y: Any, ids: Ids | None = None) -> Published:
+    def add(self, X: Any, y: Any, ids: Ids | None = None) -> Release:
         """Add records in one request. Omitted ids continue the row numbers."""
 
-    def delete(self, ids: Ids) -> Published:
+    def delete(self, ids: Ids) -> Release:
         """Delete records in one request. An empty request counts too."""
 
     def retrained(self) -> Self:
@@ -49,7 +53,7 @@ class Unlearner(Protocol):
         """Write one file, atomically."""
 
     @property
-    def release_(self) -> Published:
+    def release_(self) -> Release:
         """The latest release."""
 
     @property

@@ -6,7 +6,9 @@ Names load on first use, so the data readers and the channel's arithmetic work w
 import sys
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import certified  # noqa: F401  (it lets pickles of earlier versions find their classes)
 
 if TYPE_CHECKING:
     from empirical.central.amnesiac import Amnesiac as Amnesiac
@@ -34,6 +36,7 @@ _MODULES = {
     "FLMACRDP": "private.learner",
     "Release": "release",
 }
+_PUBLIC_MODULES = ("attacks", "data", "networks")
 __all__ = list(_MODULES)
 
 
@@ -48,8 +51,16 @@ def require(*packages: str) -> None:
         raise ImportError(f"this needs {package}: {remedy}", name=package)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require("torch")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name in _PUBLIC_MODULES:
+            return import_module(f"{__name__}.{name}")
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        require("torch")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PUBLIC_MODULES]

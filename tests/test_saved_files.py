@@ -1,16 +1,26 @@
 """Files that released versions wrote open whole. Never write these again: add files for a new format beside them."""
 
+import io
 import json
+import pickle
+import subprocess
+import sys
+from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
 
 import certified
-from tests.empirical.support import small
+from certified.lifecycle.naming import OLD_PATHS
+from tests.empirical.support import blobs, small
+from tests.saved import records
 
-FILES = sorted(Path(__file__).with_name("saved").glob("*.npz"))
-RENUMBERED = "header", "memory.places"
+SAVED = Path(__file__).with_name("saved")
+FILES = sorted(SAVED.glob("*.npz"))
+SCORES = json.loads((SAVED / "1-scores.json").read_text())
+RENUMBERED = "header", "stamp", "memory.places"
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -26,5 +36,70 @@ def test_a_released_file_opens_whole_and_serves_requests(path, tmp_path):
         assert sorted(file[name].tobytes() for name in file if name not in RENUMBERED) == sorted(
             arrays[name].tobytes() for name in arrays if name not in RENUMBERED
         )
-    assert again | {"arrays": None} == header | {"arrays": None}
+    kept = header.keys() - {"arrays", "version"}
+    assert {name: again[name] for name in kept} == {name: header[name] for name in kept}
     assert not np.array_equal(model.delete([0]).params, arrays["params"])
+
+
+def rows_for(name):
+    if name.startswith("empirical"):
+        return blobs(12)[0][:2]
+    if name == "logistic-wide":
+        return records.wide()
+    return records.frame() if name in ("logistic-classes", "ridge") else records.table()[0]
+
+
+def unpickled(name, kind):
+    return pickle.loads((SAVED / f"1-{name}.{kind}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_released_pickles_predict_as_they_did_and_serve_requests(name):
+    model = unpickled(name, "model")
+    for release in (unpickled(name, "release"), model.release_):
+        assert isinstance(release, certified.Release)
+        np.testing.assert_allclose(release.decision_function(rows_for(name)), SCORES[name], rtol=1e-5, atol=1e-6)
+    assert model.ids_ == [0, 1, 2, *range(4, 12)]
+    model.delete([0])
+    assert model.ids_ == [1, 2, *range(4, 12)]
+
+
+@pytest.mark.parametrize("pattern", ["1-[!e]*.pickle", "1-empirical-*.pickle"])
+def test_released_pickles_open_in_a_process_that_has_imported_nothing(pattern):
+    code = "import pickle, sys; print(*(type(pickle.load(open(path, 'rb'))).__module__ for path in sys.argv[1:]))"
+    paths = sorted(SAVED.glob(pattern), reverse=True)
+    packages = subprocess.check_output([sys.executable, "-c", code, *paths], text=True).split()
+    assert len(packages) == len(paths) > 0
+    assert set(packages) <= {"certified", "empirical"}
+
+
+def test_each_old_path_leads_to_todays_object():
+    for module, names in OLD_PATHS.items():
+        for name, place in names.items():
+            assert getattr(import_module(module), name) is resolve_name(place)
+
+
+def library_names(data):
+    """The library's modules and names that opening this pickle looks up."""
+    found = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            if module.partition(".")[0] in ("certified", "empirical"):
+                found.add((module, name))
+            return super().find_class(module, name)
+
+    Noting(io.BytesIO(data)).load()
+    return found
+
+
+@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize("kind", ["model", "release"])
+def test_old_pickles_name_only_the_table_and_new_ones_only_public_paths(name, kind):
+    old = (SAVED / f"1-{name}.{kind}.pickle").read_bytes()
+    assert all(attribute in OLD_PATHS[module] for module, attribute in library_names(old))
+    new = library_names(pickle.dumps(pickle.loads(old)))
+    assert new
+    for module, attribute in new:
+        assert module in ("certified", "certified.losses", "empirical")
+        assert attribute in import_module(module).__all__

@@ -10,12 +10,13 @@ import numpy as np
 from certified.descent import solver
 from certified.descent.base import ConvexUnlearner
 from certified.descent.objective import Objective
+from certified.descent.release import DescentRelease
 from certified.descent.schedule import MAX_STEPS, Schedule, Target, solve
 from certified.errors import choice, integer, real
 from certified.lifecycle.inputs import Array
 from certified.lifecycle.state import State
 from certified.mechanism import sampler as noise
-from certified.release import Certificate, Release
+from certified.release import Certificate
 
 S = TypeVar("S", bound=Schedule)
 
@@ -103,7 +104,7 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
         # The penalty and the sample's size are tuned to the initial size, which growth makes stale too.
         return super()._outgrown(size, initial_size) or (self.calibration == "exact" and size > 2 * initial_size)
 
-    def _publish(self, centre: Array, state: State, schedule: S, target: Target, purpose: str) -> Release:
+    def _publish(self, centre: Array, state: State, schedule: S, target: Target, purpose: str) -> DescentRelease:
         source = noise.entropy(self.random_state, "noise", purpose, state.request)
         params = noise.perturb(centre, target.sigma, source, schedule.mechanism.reach)
         covers, theorem = self._grounds()
@@ -119,7 +120,7 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
             covers=covers,
             theorem=theorem,
         )
-        return Release(params, self.loss, certificate.under(self.random_state), state.schema)
+        return DescentRelease(params, self.loss, certificate.under(self.random_state), state.schema)
 
 
 def optimise(objective: Objective, schedule: Schedule, tolerance: float) -> tuple[Array, float]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from certified.descent import solver
 from certified.descent.base import Centre, ConvexUnlearner
 from certified.descent.objective import Objective
+from certified.descent.release import DescentRelease
 from certified.lifecycle.base import Outcome
 from certified.lifecycle.records import Edit
 from certified.lifecycle.state import State
-from certified.release import Certificate, Release
+from certified.release import Certificate
 
 _COVERS = (
     "Every release from a record's deletion onward: each is a function of the current records alone, in their "
@@ -44,7 +45,7 @@ class Retrain(ConvexUnlearner):
         )
         centre = Centre(params, bound, lambda: [objective])
         return Outcome(
-            Release(params, self.loss, certificate, state.schema), centre, None, objective.gradients, refit=True
+            DescentRelease(params, self.loss, certificate, state.schema), centre, None, objective.gradients, refit=True
         )
 
     def _unlearn(self, state: State, edit: Edit) -> Outcome:

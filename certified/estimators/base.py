@@ -3,12 +3,9 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from sklearn import exceptions
-from sklearn.base import BaseEstimator
 
 from certified.errors import CertificationError, NotFittedError, flag
 from certified.estimators.links import Link
@@ -17,21 +14,28 @@ from certified.estimators.reading import read_labels
 from certified.estimators.release import LinearRelease
 from certified.estimators.scales import Tally
 from certified.estimators.schema import Schema
-from certified.lifecycle import files as storage
+from certified.estimators.scikit_learn import BaseEstimator, EstimatorNotFittedError
 from certified.lifecycle.base import Keeper, Outcome
-from certified.lifecycle.inputs import Array, Ids, Matrix, features, is_frame
+from certified.lifecycle.files import SeenFiles, Snapshot
+from certified.lifecycle.frames import Names, is_frame
+from certified.lifecycle.inputs import Array, Ids, Matrix, features
 from certified.lifecycle.lock import Guard, exclusive
 from certified.lifecycle.records import Edit, Records
-from certified.lifecycle.state import State
+from certified.lifecycle.state import State, saved_certificate, saved_state, snapshot_of
+
+type EstimatorState = State[Schema, Plan, LinearRelease, Engine]
+
+_NOT_SETTINGS = ("_state", "_journal", "_guard", "_seen", "observer")
 
 
-class _NotFitted(NotFittedError, exceptions.NotFittedError):  # type: ignore[misc]
-    pass
+class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
+    """A scikit-learn estimator that implements `certified.Unlearner`.
 
+    The settings of the last `fit` stay in force until the next, whatever `set_params` does in between.
+    """
 
-class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[misc]
     _classification: bool
-    _settings: tuple[str, ...]
+    _setting_names: tuple[str, ...]
     fit_intercept: bool
     epsilon: float
     delta: float
@@ -41,7 +45,9 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         model = super().__new__(cls)
-        model._guard = Guard()  # scikit-learn's rules leave __init__ to the settings alone
+        # scikit-learn's rules leave __init__ to the settings alone.
+        model._guard = Guard()
+        model._seen = SeenFiles()
         return model
 
     @abstractmethod
@@ -57,51 +63,86 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
 
     def _make_plan(self) -> Plan:
         flag("fit_intercept", self.fit_intercept)
-        return Plan.checked(
-            self._given(), self._weight(), self.epsilon, self.delta, self.noise, self.window, self.random_state
-        )
+        given = tuple(getattr(self, name) for name in self._setting_names)
+        return Plan.checked(given, self._weight(), self.epsilon, self.delta, self.noise, self.window, self.random_state)
 
-    def _given(self) -> tuple[Any, ...]:
-        return tuple(map(self.__dict__.__getitem__, self._settings))
+    def _fitted_settings(self, state: EstimatorState) -> dict[str, Any]:
+        return dict(zip(self._setting_names, state.plan.given, strict=True))
 
-    def _current(self) -> State:
-        state = self._state
-        if state is None:
-            raise _NotFitted(f"this {type(self).__name__} is not fitted; call fit first")
-        if self._given() != state.plan.given:
-            name = next(
-                name for name, old in zip(self._settings, state.plan.given, strict=True) if getattr(self, name) != old
-            )
-            raise ValueError(f"{name} has changed since fit, and certificates rest on it; set it back, or call fit")
-        return state
+    def _not_fitted(self) -> NotFittedError:
+        return EstimatorNotFittedError(*super()._not_fitted().args)
 
     def _blank(self) -> Self:
-        return type(self)(**self.get_params())
+        return type(self)(**self.get_params(deep=False) | self._fitted_settings(self._current()))
+
+    def _column_names(self, state: EstimatorState) -> Names | None:
+        return state.schema.names
 
     @exclusive
     def fit(self, X: Any, y: Any, ids: Ids | None = None) -> Self:
-        """Learn from scratch. `X` is an array, a sparse matrix or a DataFrame; `ids` are row numbers if omitted."""
-        started, plan = time.perf_counter(), self._make_plan()
-        X = X if is_frame(X) and X.shape[1] else features(X)
-        schema, matrix, targets = _parse(Schema.empty(X, bool(self.fit_intercept), self._classification), X, y)
-        keys = self._new_ids(ids, 0, len(targets))
-        if not keys or len(keys) != len(targets):
+        """Learn from scratch, and keep a copy of the records.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (records, features)
+            The columns of a pandas, polars or Arrow frame are matched by name from then on, and its text and
+            categorical columns are one-hot encoded.
+        y : array of shape (records,)
+            Labels or targets.
+        ids : iterable of int, str or uuid.UUID, optional
+            A distinct id for each record. By default they are the row numbers, and never a frame's index.
+
+        Returns
+        -------
+        Self
+        """
+        started = time.perf_counter()
+        plan = self._make_plan()
+        table = X if is_frame(X) else features(X)
+        blank = Schema.empty(table, bool(self.fit_intercept), self._classification)
+        schema, matrix, targets = _parse(blank, table, y)
+        arrivals = self._arrivals(X, y, ids, len(targets))
+        if not arrivals.ids or len(arrivals.ids) != len(targets):
             raise ValueError(
-                f"fit needs at least one record, and one id for each: there are {len(targets)} and {len(keys)}"
+                f"fit needs at least one record, and one id for each: there are {len(targets)} and {len(arrivals.ids)}"
             )
-        records, engine = self._gather(schema.chunks(matrix, targets, keys), schema)
-        self._start(State(records, 0, len(keys), schema=schema, plan=plan, secret=engine), started)
+        records, engine = self._gather(schema.chunks(matrix, targets, arrivals.ids), schema)
+        state: EstimatorState = State(
+            records=records,
+            index_labels=arrivals.labels,
+            next_id=arrivals.next_id,
+            schema=schema,
+            plan=plan,
+            secret=engine,
+        )
+        self._start(state, started)
         return self
 
     @exclusive
     def add(self, X: Any, y: Any, ids: Ids | None = None) -> LinearRelease:
-        """Add records, in one request with one release. Omitted ids continue the row numbers."""
-        started, state = time.perf_counter(), self._current()
+        """Add records, in one request with one release. A bad batch leaves the model as it was.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`. They may bring new categories and classes.
+        ids : iterable of int, str or uuid.UUID, optional
+            Ids that no current record has. By default they continue the row numbers, past every integer id that the
+            model has ever held.
+
+        Returns
+        -------
+        LinearRelease
+            The new release, which is also `release_`.
+        """
+        started = time.perf_counter()
+        state = self._current()
         schema, matrix, targets = _parse(state.schema, X, y)
-        keys = self._new_ids(ids, state.next_id, len(targets))
+        arrivals = self._arrivals(X, y, ids, len(targets), state)
         if schema is not state.schema:
             state = self._reshaped(state, schema)
-        return self._serve(state, state.records.addition(schema.rows(matrix), targets, keys), started)
+        edit = state.records.addition(schema.rows(matrix), targets, arrivals.ids)
+        return self._serve(state, edit, started, arrivals)
 
     def _gather(self, chunks: Iterable[tuple[Matrix, Array, Any]], schema: Schema) -> tuple[Records, Engine]:
         tally = Tally(schema.columns + schema.intercept, self._classification)
@@ -155,43 +196,34 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
         target = self._spread(state.secret.tally, state.schema)
         return publish(state, self._link(state.schema), *target, purpose, edit, observed=self.observer is not None)
 
-    def _snapshot(self, state: State) -> storage.Snapshot:
-        header, _ = snapshot = state.snapshot()
-        header["settings"] = {
-            name: np.asarray(value).tolist() for name, value in zip(self._settings, state.plan.given, strict=True)
-        }
-        return snapshot
+    def _settings(self) -> dict[str, Any]:
+        # With the attributes that scikit-learn or a caller has set, as scikit-learn's own pickles have.
+        return {name: value for name, value in vars(self).items() if name not in _NOT_SETTINGS}
 
-    @exclusive
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the settings, the current records, the counters and the last release. No secret is saved."""
-        storage.write(path, type(self), self._snapshot(self._current()))
+    def _configure(self, settings: dict[str, Any]) -> None:
+        self.__dict__.update(settings)
 
     @classmethod
-    def _load(cls, snapshot: storage.Snapshot) -> Self:
-        model, schema = cls(**snapshot.header["settings"]), Schema.from_json(snapshot.header["schema"])
-        state = State.restore(
-            snapshot,
-            lambda params, promise: LinearRelease(
-                params, snapshot.arrays["scales"], snapshot.arrays.get("active"), schema, promise
-            ),
-        )
-        model._state = state._replace(schema=schema, plan=model._make_plan())
-        return model
+    def _unfitted(cls, snapshot: Snapshot) -> Self:  # type: ignore[override]
+        return cls(**snapshot.header["settings"])
 
-    @exclusive
-    def __getstate__(self) -> tuple[dict[str, Any], storage.Snapshot | None]:
-        kept = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("_state", "_journal", "_guard", "observer")
-        }
-        return kept, None if self._state is None else self._snapshot(self._state)
+    def _current_snapshot(self) -> Snapshot | None:
+        if self._state is None:
+            return None
+        snapshot = snapshot_of(self._state)
+        snapshot.header["schema"] = self._state.schema.to_json()
+        settings = self._fitted_settings(self._state)
+        snapshot.header["settings"] = {name: np.asarray(value).tolist() for name, value in settings.items()}
+        return snapshot
 
-    def __setstate__(self, saved: tuple[dict[str, Any], storage.Snapshot | None]) -> None:
-        self.__dict__.update(saved[0])
-        if saved[1] is not None:
-            self._state = self._load(saved[1])._state
+    def _open(self, snapshot: Snapshot) -> None:
+        header, arrays = snapshot
+        schema = Schema.from_json(header["schema"])
+        plan = self._unfitted(snapshot)._make_plan()  # a pickle's own settings may have been changed since the fit
+        release = None
+        if (certificate := saved_certificate(snapshot)) is not None:
+            release = LinearRelease(arrays["params"], arrays["scales"], arrays.get("active"), schema, certificate)
+        self._state = saved_state(snapshot, schema, plan, release)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
@@ -203,20 +235,25 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
 
     @property
     def coef_(self) -> Array:
+        """The latest release's coefficients, in scikit-learn's shape."""
         return self.release_.coef
 
     @property
     def intercept_(self) -> Any:
+        """The latest release's intercept, in scikit-learn's shape."""
         return self.release_.intercept
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that `fit` was given."""
         return self._current().schema.width
 
     @property
     def feature_names_in_(self) -> Any:
-        if (names := self._current().schema.names) is None:
-            raise AttributeError("the model was not fitted on a DataFrame with named columns")
+        """The names of the fitted frame's columns, if they are all strings."""
+        names = self._current().schema.names
+        if names is None or not all(isinstance(name, str) for name in names):
+            raise AttributeError("the model was not fitted on a frame whose columns' names are all strings")
         return np.array(names, dtype=object)
 
     @property
@@ -226,9 +263,12 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):  # type: ignore[
 
 
 def _parse(schema: Schema, X: Any, y: Any) -> tuple[Schema, Matrix, Array]:
-    labels, table = read_labels(y, schema.classes), schema.read(X)
+    """The schema with any new categories and classes, and the records as it encodes them."""
+    labels = read_labels(y, schema.classes)
+    table = schema.read(X)
     schema = schema.including(table, labels)
-    matrix, targets = schema.matrix(table), schema.targets(labels)
+    matrix = schema.matrix(table)
+    targets = schema.targets(labels)
     if matrix.shape[0] != len(targets):
         raise ValueError(f"X and y have different lengths: {matrix.shape[0]}, {len(targets)}")
     return schema, matrix, targets

@@ -1,17 +1,19 @@
+"""Logistic regression with certified deletion."""
+
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from certified.errors import real
 from certified.estimators.base import CertifiedEstimator
 from certified.estimators.links import Link, Logit, Softmax
 from certified.estimators.scales import Tally
 from certified.estimators.schema import Schema
+from certified.estimators.scikit_learn import ClassifierMixin
 from certified.lifecycle.inputs import Array
 
 
-class LogisticRegression(ClassifierMixin, CertifiedEstimator):  # type: ignore[misc]
+class LogisticRegression(ClassifierMixin, CertifiedEstimator):
     """Minimises C Σ log-loss + |θ|²/2, binary or multinomial, with certified `add` and `delete`.
 
     The intercept is penalised, as in liblinear. (`epsilon`, `delta`) covers all releases from a record's deletion
@@ -20,7 +22,7 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):  # type: ignore[m
     """
 
     _classification = True
-    _settings = "C", "fit_intercept", "epsilon", "delta", "noise", "window", "random_state"
+    _setting_names = "C", "fit_intercept", "epsilon", "delta", "noise", "window", "random_state"
 
     def __init__(
         self,
@@ -33,8 +35,13 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):  # type: ignore[m
         window: int = 1024,
         random_state: int | None = None,
     ) -> None:
-        self.C, self.fit_intercept, self.epsilon, self.delta = C, fit_intercept, epsilon, delta
-        self.noise, self.window, self.random_state = noise, window, random_state
+        self.C = C
+        self.fit_intercept = fit_intercept
+        self.epsilon = epsilon
+        self.delta = delta
+        self.noise = noise
+        self.window = window
+        self.random_state = random_state
 
     def _weight(self) -> float:
         return real("C", self.C, 1e-30, 1e30)
@@ -48,14 +55,18 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):  # type: ignore[m
 
     @property
     def classes_(self) -> Any:
-        return self.release_.classes
+        """The classes that the current records have, in sorted order."""
+        return np.array(self._current().schema.classes)
 
     def decision_function(self, X: Any) -> Array:
+        """The latest release's scores: one for each row, or one for each class if there are over two."""
         return self.release_.decision_function(X)
 
     def predict_proba(self, X: Any) -> Array:
+        """The latest release's probabilities, with a column for each of `classes_`."""
         return self.release_.predict_proba(X)
 
     def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))

@@ -1,13 +1,15 @@
-"""A caller's labels and DataFrame columns, checked. No message quotes a record."""
+"""A caller's labels and a frame's columns, checked. No message quotes a record."""
 
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from certified.lifecycle.inputs import Array, floats
+from certified.lifecycle.frames import Column, Frame
+from certified.lifecycle.inputs import Array, column_numbers, floats
 
 LARGEST = 1e30
 MAX_CLASSES = 10_000
@@ -58,17 +60,38 @@ def _vector(y: Any) -> Any:
     return y
 
 
-def read_column(name: object, column: Any, text: bool) -> Array | tuple[Sequence[str | None], Any]:
+def is_text(frame: Frame, name: Any, dtype: nw.dtypes.DType) -> bool:
+    """Whether the column holds categories, and not numbers."""
+    if dtype == nw.Unknown:  # such as pandas' sparse numbers, or its intervals
+        return frame.get_column(name).to_numpy().dtype.kind in "OSUT"
+    return dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object, nw.Binary)
+
+
+def read_column(column: Column, text: bool) -> Array | tuple[Sequence[str | None], Any]:
     """Numbers; or the distinct categories, and each record's position among them."""
     if not text:
-        if getattr(column.dtype, "kind", "O") in "mM":
-            raise ValueError(f"column {name!r} has dates or durations; turn it into numbers")
-        values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.to_numpy(object, na_value=np.nan)
-        return moderate(f"column {name!r}", floats(f"column {name!r}", values))
-    positions, distinct = column.array.factorize()  # only those that occur; a missing cell has position −1
-    values = np.asarray(distinct, dtype=object).tolist()
-    if column.dtype == object and not all(isinstance(value, str | bool) for value in values):
-        raise ValueError(f"column {name!r} has objects that are not text; give it a numeric, string or category dtype")
+        return moderate(f"column {column.name!r}", column_numbers(column))
+    cells = column.to_list()
+    if not set(map(type, cells)) <= {str}:
+        cells = _category_names(column, cells)
+    places = {category: place for place, category in enumerate(dict.fromkeys(cells))}
+    return list(places), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+
+
+def _category_names(column: Column, cells: list[Any]) -> list[str | None]:
+    """Each cell as text, or None if it is missing."""
+    missing = column.is_null().to_numpy().tolist()
+    cells = [None if blank else cell for cell, blank in zip(cells, missing, strict=True)]
+    kinds = set(map(type, cells)) - {type(None)}
+    if column.dtype in (nw.String, nw.Object) and not all(issubclass(kind, str | bool) for kind in kinds):
+        raise ValueError(
+            f"column {column.name!r} has objects that are not text; give it a numeric, string or category dtype"
+        )
+    if kinds <= {str}:
+        return cells
+    return [None if cell is None else _category_name(cell) for cell in cells]
+
+
+def _category_name(cell: object) -> str:
     # 3 and 3.0 are one category: pandas turns a column of ints into floats when a cell is missing.
-    names = [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
-    return [*names, None] if (positions < 0).any() else names, positions
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -1,5 +1,6 @@
 """What an estimator publishes."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,12 +10,18 @@ from scipy.special import softmax
 
 from certified.estimators.schema import Schema
 from certified.lifecycle.inputs import Array
-from certified.release import Certificate, frozen
+from certified.release import Certificate, Release, frozen
 
 
 @dataclass(frozen=True, eq=False)
-class LinearRelease:
-    """An immutable linear model that holds no record and no secret, and takes the inputs that `fit` took."""
+class LinearRelease(Release):
+    """The release of `LogisticRegression` and `Ridge`: a linear model that takes the inputs that `fit` took.
+
+    Attributes
+    ----------
+    certificate : Certificate
+        What is promised about deleted records.
+    """
 
     values: Array  # a row for each output, and a column for each of `active`
     scales: Array  # the noise on a column is certificate.sigma/scale; infinite for an all-zero column, which gets 0
@@ -26,8 +33,14 @@ class LinearRelease:
         active = None if self.active is None else frozen(self.active)
         self.__dict__.update(values=frozen(self.values), scales=frozen(self.scales), active=active)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return LinearRelease, (self.values, self.scales, self.active, self.schema, self.certificate)
+    def __getstate__(self) -> tuple[Any, ...]:
+        # The schema goes as one string, since a pickle also records which of its objects are the same object.
+        return self.values, self.scales, self.active, json.dumps(self.schema.to_json()), self.certificate
+
+    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+        values, scales, active, text, certificate = saved
+        schema = Schema.from_json(json.loads(text))
+        self.__dict__.update(vars(LinearRelease(values, scales, active, schema, certificate)))
 
     def arrays(self) -> dict[str, Array]:
         """What a saved file needs."""
@@ -52,34 +65,41 @@ class LinearRelease:
 
     @property
     def classes(self) -> Any:
+        """A classifier's classes, in sorted order."""
         if self.schema.classes is None:
             raise AttributeError("a regression has no classes")
         return np.array(self.schema.classes)
 
     @property
     def coef(self) -> Array:
-        """In scikit-learn's shape."""
+        """The coefficients, in scikit-learn's shape."""
         found = self.params[: self.schema.columns].T
         return found if self.schema.classes is None else np.atleast_2d(found)
 
     @property
     def intercept(self) -> Any:
+        """The intercept, in scikit-learn's shape."""
         found = self.params[-1] if self.schema.intercept else np.zeros(self.params.shape[1:])
         return float(found) if self.schema.classes is None else np.atleast_1d(found)
 
     def decision_function(self, X: Any) -> Array:
+        """The scores of the rows of `X`. A frame's columns are matched by name."""
         scores = self.schema.matrix(self.schema.read(X)) @ self.params[: self.schema.columns]
         return scores + self.params[-1] if self.schema.intercept else scores
 
     def predict_proba(self, X: Any) -> Array:
-        scores, count = self.decision_function(X), len(self.classes)
+        """A classifier's probabilities, with a column for each of `classes`."""
+        scores = self.decision_function(X)
+        count = len(self.classes)
         if count < 2:
             return np.ones((len(scores), count))
         return softmax(scores if count > 2 else np.outer(scores, [0, 1]), axis=1)
 
     def predict(self, X: Any) -> Any:
-        """With no class left, every prediction is None."""
-        scores, classes = self.decision_function(X), self.schema.classes
+        """The predicted class or value of each row of `X`. With no class left, every prediction is None."""
+        scores = self.decision_function(X)
+        classes = self.schema.classes
         if classes is None:
             return scores
-        return np.array(classes or [None])[scores.argmax(axis=1) if len(classes) > 2 else (scores > 0).astype(np.intp)]
+        chosen = scores.argmax(axis=1) if len(classes) > 2 else (scores > 0).astype(np.intp)
+        return np.array(classes or [None])[chosen]

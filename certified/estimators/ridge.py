@@ -1,13 +1,14 @@
-from sklearn.base import RegressorMixin
+"""Ridge regression with certified deletion."""
 
 from certified.errors import real
 from certified.estimators.base import CertifiedEstimator
 from certified.estimators.links import Identity, Link
 from certified.estimators.scales import Tally
 from certified.estimators.schema import Schema
+from certified.estimators.scikit_learn import RegressorMixin
 
 
-class Ridge(RegressorMixin, CertifiedEstimator):  # type: ignore[misc]
+class Ridge(RegressorMixin, CertifiedEstimator):
     """Minimises |y − Xw − b|² + alpha |w|² for one target, with certified `add` and `delete`.
 
     `noise` is the typical change that it makes to a prediction, relative to the targets' standard deviation. The
@@ -15,7 +16,7 @@ class Ridge(RegressorMixin, CertifiedEstimator):  # type: ignore[misc]
     """
 
     _classification = False
-    _settings = "alpha", "fit_intercept", "epsilon", "delta", "noise", "window", "random_state"
+    _setting_names = "alpha", "fit_intercept", "epsilon", "delta", "noise", "window", "random_state"
 
     def __init__(
         self,
@@ -28,8 +29,13 @@ class Ridge(RegressorMixin, CertifiedEstimator):  # type: ignore[misc]
         window: int = 1024,
         random_state: int | None = None,
     ) -> None:
-        self.alpha, self.fit_intercept, self.epsilon, self.delta = alpha, fit_intercept, epsilon, delta
-        self.noise, self.window, self.random_state = noise, window, random_state
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.epsilon = epsilon
+        self.delta = delta
+        self.noise = noise
+        self.window = window
+        self.random_state = random_state
 
     def _weight(self) -> float:
         return 1 / real("alpha", self.alpha, 1e-30, 1e30)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from certified.estimators.reading import moderate, read_column
-from certified.lifecycle.inputs import Array, Matrix, aligned, column_names, features, is_frame, with_intercept
+from certified.estimators.reading import is_text, moderate, read_column
+from certified.lifecycle.frames import Names, aligned, as_frame, column_names, is_frame
+from certified.lifecycle.inputs import Array, Matrix, features, with_intercept
 from certified.lifecycle.rows import block_height
 
 Categories = tuple[str | None, ...]  # None is a missing cell
@@ -23,7 +24,7 @@ class Schema:
     width: int  # the caller's columns
     intercept: bool
     sparse_input: bool
-    names: tuple[str, ...] | None = None
+    names: Names | None = None
     categories: tuple[Categories | None, ...] | None = None  # for each of the caller's columns, if any is text
     classes: tuple[Any, ...] | None = None  # None in regression
 
@@ -39,16 +40,12 @@ class Schema:
         classes = () if classification else None
         if not is_frame(X):
             return cls(X.shape[1], intercept, sparse.issparse(X), classes=classes)
-        names = column_names(X)
-        text = [getattr(dtype, "kind", "O") in "OSUT" for dtype in X.dtypes]
-        return cls(
-            X.shape[1],
-            intercept,
-            False,
-            names,
-            tuple(() if each else None for each in text) if any(text) else None,
-            classes,
-        )
+        frame = as_frame(X)
+        kinds = tuple(() if is_text(frame, name, dtype) else None for name, dtype in frame.schema.items())
+        if not kinds:
+            features(frame)  # which says that a column is needed
+        categories = kinds if () in kinds else None
+        return cls(len(kinds), intercept, False, column_names(frame), categories, classes)
 
     def __post_init__(self) -> None:
         # Derived at once, not on demand: which caches are filled would show what has happened to the model.
@@ -62,15 +59,14 @@ class Schema:
             dense=not self.sparse_input and columns <= max(256, 8 * self.width),
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # As one string, since a pickle also records which of its objects are the same object.
-        return _from_text, (json.dumps(dataclasses.asdict(self)),)
-
     @property
     def feature_names(self) -> list[str]:
-        names = self.names or [f"x{number}" for number in range(self.width)]
+        if self.names in (None, tuple(range(self.width))):
+            names = [f"x{number}" for number in range(self.width)]
+        else:
+            names = [str(name) for name in self.names or ()]
         if self.categories is None:
-            return list(names)
+            return names
         return [names[n] if self.categories[n] is None else f"{names[n]}={each}" for n, each in self.places]
 
     def read(self, X: Any) -> Any:
@@ -80,12 +76,10 @@ class Schema:
             matrix = features(X, self.width)
             moderate("X", matrix if isinstance(matrix, np.ndarray) else matrix.data)
             return matrix
-        if not is_frame(X) or X.shape[1] != self.width:
+        if not is_frame(X) or len((frame := as_frame(X)).columns) != self.width:
             raise ValueError(f"X must be a DataFrame with {self.width} columns, since some are text")
-        return [
-            read_column(name, column, known is not None)
-            for (name, column), known in zip(X.items(), self.categories, strict=True)
-        ]
+        columns = zip(frame.iter_columns(), self.categories, strict=True)
+        return [read_column(column, text=known is not None) for column, known in columns]
 
     def including(self, table: Any, labels: Any) -> "Schema":
         """With any new categories and classes, or itself if there are none."""
@@ -164,6 +158,9 @@ class Schema:
             targets = np.array([position.get(label, -1) for label in old.classes], dtype=float)[targets.astype(np.intp)]
         return rows, targets
 
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Schema":
         def tuples(value: Any) -> Any:
@@ -173,6 +170,7 @@ class Schema:
 
 
 def _from_text(text: str) -> Schema:
+    """Pickled releases of version 0.2.0 call this."""
     return Schema.from_json(json.loads(text))
 
 

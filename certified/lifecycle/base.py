@@ -3,20 +3,25 @@
 import time
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self
 
-from certified.errors import CertificationError, NotFittedError
+from certified.errors import CertificationError
 from certified.interface import Cost
-from certified.lifecycle import files as storage
-from certified.lifecycle.inputs import Id, Ids, distinct_ids
+from certified.lifecycle.files import SeenFiles
+from certified.lifecycle.frames import Label, Names
+from certified.lifecycle.ids import distinct_ids
+from certified.lifecycle.index import Arrivals, By, Labels, refuse_row
+from certified.lifecycle.inputs import Id, Ids
 from certified.lifecycle.lock import exclusive
 from certified.lifecycle.records import Edit, Records
+from certified.lifecycle.saving import Saveable
 from certified.lifecycle.state import State
-
-R = TypeVar("R")
+from certified.release import Release
 
 
 class Outcome(NamedTuple):
+    """What an algorithm makes of a fit or a request."""
+
     release: Any
     centre: Any  # for the observer
     secret: Any
@@ -24,14 +29,19 @@ class Outcome(NamedTuple):
     refit: bool
 
 
-class Keeper(storage.Loadable, Generic[R]):
-    """For checks and measurements, set `observer` to a function. It is called with each release's centre, which is
-    secret and valid until the next request. It may read `release_` and `cost_`, and nothing else.
+class Keeper[R: Release](Saveable):
+    """The requests and attributes of every certified unlearner.
+
+    Attributes
+    ----------
+    observer : callable or None
+        For checks and measurements. It is called with each release's centre, which is secret and valid until the
+        next request. It may read `release_` and `cost_`, and nothing else.
     """
 
     observer: Callable[[Any], None] | None = None
-    _state: State | None = None
-    _journal: tuple[Records, Edit, int] | None = None
+    _state: State[Any, Any, R, Any] | None = None
+    _journal: tuple[Records, Edit, int] | None = None  # the running request's records and edit, and the count before
 
     @abstractmethod
     def _learn(self, state: State, purpose: str) -> Outcome:
@@ -46,35 +56,78 @@ class Keeper(storage.Loadable, Generic[R]):
         """Serve a request. `state` has the new records and count, and the old release and secret."""
 
     @abstractmethod
-    def _blank(self) -> Any:
-        """An unfitted model with the same settings."""
+    def _blank(self) -> Self:
+        """An unfitted model with the settings that are in force."""
+
+    @abstractmethod
+    def _column_names(self, state: State) -> Names | None:
+        """Those of the frame that the model was fitted on."""
 
     @exclusive
-    def delete(self, ids: Ids) -> R:
-        """Delete records by id, in one request with one release. An empty request counts too."""
-        started, state = time.perf_counter(), self._current()
-        return self._serve(state, state.records.removal(distinct_ids(ids)), started)
+    def delete(self, ids: Ids | Labels, *, by: By = None) -> R:
+        """Delete records, in one request with one release. An empty request counts too.
+
+        Parameters
+        ----------
+        ids : int, str, uuid.UUID or an iterable of them
+            The records' ids, as `ids_` lists them.
+        by : {"label", "position"}, optional
+            Needed only for records that came with a pandas index and no ids. "label" reads `ids` as labels of that
+            index. "position" reads them as the row numbers in `ids_`, which no deletion shifts.
+
+        Returns
+        -------
+        Release
+            The new release, which is also `release_`.
+
+        Raises
+        ------
+        ValueError
+            If an id is unknown, is repeated, or could be a label or a position. Nothing is deleted.
+        CertificationError
+            If the remaining records cannot be certified. The erasure stands, and the old release is withdrawn.
+        """
+        started = time.perf_counter()
+        state = self._current()
+        if type(ids) not in (int, str, list):
+            refuse_row(ids, self._column_names(state))
+        keys = state.index_labels.resolve(ids, by, lambda: state.records.ids)
+        return self._serve(state, state.records.removal(keys), started)
 
     @exclusive
-    def retrained(self) -> Any:
-        """A new model, fitted from scratch on the current records with the same public values."""
-        started, state, model = time.perf_counter(), self._current(), self._blank()
+    def retrained(self) -> Self:
+        """A new model, fitted from scratch on the current records with the same public values.
+
+        This is the model that a certificate compares its release with.
+        """
+        started = time.perf_counter()
+        state = self._current()
+        model = self._blank()
         if self.observer is not None:
             model.observer = self.observer
-        model._start(State(Records.gather(state.records.chunks()), *state[1:6]), started)
+        fresh = state._replace(
+            records=Records.gather(state.records.chunks()),
+            index_labels=state.index_labels.copy(),
+            release=None,
+            cost=None,
+            secret=None,
+        )
+        model._start(fresh, started)
+        model._seen = self._seen.copy()  # its records are as old as this model's
         return model
 
     @exclusive
     def purge(self) -> None:
-        """Drop the secret state. The next request rebuilds it, at the cost of a fit."""
+        """Drop the secret state from memory. The next request rebuilds it, at the cost of a fit."""
         self._state = self._current()._replace(secret=None)
 
     def predict(self, X: Any) -> Any:
-        """With the latest release."""
-        return self.release_.predict(X)  # type: ignore[attr-defined]
+        """The latest release's predicted class or value for each row of `X`."""
+        return self.release_.predict(X)
 
     @property
     def release_(self) -> R:
+        """The latest release. Ship this, and not the model, which holds the records."""
         release = self._current().release
         if release is None:
             raise CertificationError("the release was withdrawn after a deletion that could not be certified")
@@ -82,6 +135,7 @@ class Keeper(storage.Loadable, Generic[R]):
 
     @property
     def cost_(self) -> Cost:
+        """The cost of the latest fit or request. A loaded or copied model has none until its next request."""
         cost = self._current().cost
         if cost is None:
             raise AttributeError("there is no cost_ until the next request: costs are not saved or copied")
@@ -93,36 +147,52 @@ class Keeper(storage.Loadable, Generic[R]):
         """The current records' ids, in the order they came."""
         return self._current().records.ids
 
-    def _current(self) -> State:
+    @property
+    @exclusive
+    def index_labels_(self) -> dict[Id, Label]:
+        """By id, the label of each record that came with no id and a pandas index other than the row numbers."""
+        return self._current().index_labels.by_id.copy()
+
+    def _current(self) -> State[Any, Any, R, Any]:
         if self._state is None:
-            raise NotFittedError(f"this {type(self).__name__} is not fitted; call fit first")
+            raise self._not_fitted()
         return self._state
 
     @staticmethod
-    def _new_ids(ids: Ids | None, first: int, count: int) -> list[Id]:
-        return list(range(first, first + count)) if ids is None else distinct_ids(ids)
+    def _arrivals(X: Any, y: Any, ids: Ids | None, count: int, state: State | None = None) -> Arrivals:
+        """Who the `count` records of a fit are, or those of an addition to `state`."""
+        keys = None if ids is None else distinct_ids(ids)
+        if state is None:
+            return Arrivals.of(X, y, keys, count)
+        return Arrivals.of(X, y, keys, count, state.next_id, state.index_labels)
 
     def _start(self, state: State, started: float) -> None:
+        """Fit. The new model owes nothing to any file, and may replace one."""
         self._commit(state, self._learn(state, "fit"), started)
+        self._seen = SeenFiles()
 
     def _commit(self, state: State, outcome: Outcome, started: float) -> None:
         cost = Cost(outcome.gradients, time.perf_counter() - started, outcome.refit)
-        self._state = State(*state[:6], outcome.release, cost, outcome.secret)
+        self._state = state._replace(release=outcome.release, cost=cost, secret=outcome.secret)
         if self.observer is not None:
             self.observer(outcome.centre)
 
-    def _serve(self, old: State, edit: Edit, started: float) -> R:
-        state = State(old.records, old.request + 1, old.next_id + len(edit.added), *old[3:])
+    def _serve(self, old: State, edit: Edit, started: float, arrivals: Arrivals | None = None) -> R:
+        """Make the edit and release, or leave the model as it was. An addition passes its `arrivals`."""
+        state = old._replace(request=old.request + 1)
         try:
             self._journal = (old.records, edit, old.request)
             old.records.apply(edit)
+            if arrivals is not None:
+                state = state._replace(next_id=arrivals.next_id)
+                state.index_labels.update(arrivals.labels.by_id)
             state = self._arrange(state, edit)
             try:
                 outcome = self._unlearn(state, edit)
             except CertificationError as error:
                 if not edit.removed:
                     raise
-                self._state = State(*state[:6])
+                self._state = state._replace(release=None, cost=None, secret=None)
                 raise CertificationError(
                     f"the records are erased and the old release is withdrawn, but there is no new one: {error}"
                 ) from error
@@ -133,12 +203,17 @@ class Keeper(storage.Loadable, Generic[R]):
 
     def _settle(self) -> None:
         """Finish the last request's edit if it was committed, and otherwise undo it. Safe to repeat."""
-        if self._journal is None or self._state is None:
+        state = self._state
+        if self._journal is None or state is None:
             return
         records, edit, request = self._journal
-        if self._state.request == request:
-            self._state = self._state._replace(secret=None)  # it may be half updated
+        if state.request == request:
+            self._state = state._replace(secret=None)  # it may be half updated
             records.undo(edit)
+            gone = edit.added
         else:
             records.finish(edit)
+            gone = edit.removed
+        if state.index_labels.by_id:
+            state.index_labels.drop(gone)
         self._journal = None

@@ -1,89 +1,107 @@
-"""The saved file: an uncompressed .npz with a JSON header and numeric arrays. See docs/saving.md."""
+"""The saved file: an uncompressed .npz with a JSON header and numeric arrays.
+
+Each save gives the file a random stamp. A model remembers the stamps of the files that it read or wrote, and so can
+tell when another has saved in the meantime. A hash of the contents would do that too, but would leave a model with
+something computed from records that it has since deleted.
+"""
 
 import contextlib
-import glob
 import json
 import os
-import sys
-import tempfile
+import secrets
 import zipfile
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from os import PathLike
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
+from certified.errors import ChangedFileError
+from certified.lifecycle import disk
+from certified.lifecycle.naming import public_name
+
 FORMAT = "convex-unlearning"
-VERSION = 1
+VERSION = 2
+
+type File = str | os.PathLike[str]
+
+_DAMAGE = (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeError)
 
 
 class Snapshot(NamedTuple):
+    """All that is saved of a model."""
+
     header: dict[str, Any]
     arrays: Any  # by name. Those of an open file are read when they are asked for
 
 
-class Loadable(ABC):
-    """A class that `load` may build. A user's must be imported already: a file never chooses what to import."""
+@dataclass
+class SeenFiles:
+    """The files that a model has read or written, each with the stamps that it may have if nobody else has saved."""
 
-    @classmethod
-    @abstractmethod
-    def _load(cls, snapshot: Snapshot) -> Self: ...
+    stamps: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def copy(self) -> Self:
+        return type(self)(self.stamps.copy())
+
+    def expect(self, path: File, *stamps: str) -> None:
+        """With no stamp, any file that appears at `path` is someone else's."""
+        # Under both names, since a link can be pointed at another file.
+        self.stamps[os.path.abspath(path)] = stamps
+        self.stamps[os.path.realpath(path)] = stamps
+
+    def check(self, path: File) -> tuple[str, ...]:
+        """Refuse a file that was seen and has changed since. Returns its stamp, if it was seen and is still there."""
+        if not os.path.exists(path):
+            return ()
+        expected = [stamps for seen, stamps in self.stamps.items() if _same_file(seen, path)]
+        if not expected:
+            return ()
+        with open(path, "rb") as file:
+            stamp = _stamp(file)
+        if not any(stamp in stamps for stamps in expected):
+            raise ChangedFileError(
+                f"{path} has changed since this model read or wrote it, and replacing it could bring back deleted "
+                "records. Load it again and repeat your requests, or use another path"
+            )
+        return (stamp,)
 
 
-def public_name(cls: type) -> str:
-    """The package and the class, which stay the same when modules move."""
-    return f"{cls.__module__.partition('.')[0]}.{cls.__qualname__}"
-
-
-def load(path: str | PathLike[str], **own: Any) -> Any:
-    """Open a saved model. Pass your own loss or network again, as `loss=` or `network=`: no code is read from the file."""
-    with read(path) as snapshot:
-        package, _, name = snapshot.header["class"].partition(".")
-        if package in ("certified", "empirical"):
-            getattr(sys.modules.get(package), name, None)  # the library's own classes load on first use
-        candidates = Loadable.__subclasses__()
-        for cls in candidates:
-            if public_name(cls) == snapshot.header["class"]:
-                return cls._load(snapshot, **own)
-            candidates += cls.__subclasses__()
-    raise ValueError(f"{path} holds a {snapshot.header['class']}; import that class before loading it")
-
-
-def write(path: str | PathLike[str], cls: type, snapshot: Snapshot) -> None:
-    contents = {"arrays": sorted(snapshot.arrays), **snapshot.header}
-    header = json.dumps({"format": FORMAT, "version": VERSION, "class": public_name(cls)} | contents).encode()
+def write(path: File, cls: type, snapshot: Snapshot, seen: SeenFiles) -> None:
+    """Replace the file in one step, unless it is among `seen` and has changed."""
+    header = {"format": FORMAT, "version": VERSION, "class": public_name(cls), "arrays": sorted(snapshot.arrays)}
+    stamp = secrets.token_bytes(16)
+    members = {
+        "header": np.frombuffer(json.dumps(header | snapshot.header).encode(), np.uint8),
+        "stamp": np.frombuffer(stamp, np.uint8),
+        **snapshot.arrays,
+    }
     # Replacing a link itself would leave the deleted records in the file that it points to.
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: its folder does not exist")
-    handle, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-    try:
-        with open(handle, "wb") as file:
-            np.savez(file, header=np.frombuffer(header, np.uint8), **snapshot.arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    if os.name == "posix":  # or a power cut could bring back the old file, deleted records and all
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    with disk.sole_writer(target):
+        old = seen.check(target)
+        if old:
+            seen.expect(path, *old, stamp.hex())  # an interrupt can leave either version
+        disk.replace(target, lambda file: np.savez(file, **members))
+        seen.expect(path, stamp.hex())
 
 
-def remove(path: str | PathLike[str]) -> None:
-    """Remove a saved file, and the drafts of it that killed processes left."""
+def remove(path: File, seen: SeenFiles | None = None) -> None:
+    """Remove a saved file with its drafts and its lock, unless it is among `seen` and has changed."""
     target = Path(path).resolve()
-    for each in (target, *target.parent.glob(glob.escape(f".{target.name}.") + "?" * 8)):
-        each.unlink(missing_ok=True)
+    with disk.sole_writer(target):
+        if seen is not None:
+            seen.check(target)
+        target.unlink(missing_ok=True)
+    disk.lock_path(target).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
-def read(path: str | PathLike[str]) -> Iterator[Snapshot]:
+def read(path: File, seen: SeenFiles) -> Iterator[Snapshot]:
+    """Open a file of this format or an earlier one, and note it in `seen`."""
     with open(path, "rb") as file, contextlib.ExitStack() as stack:
         try:
             # Checksums come first, since NumPy stops reading a member where its header says.
@@ -92,15 +110,34 @@ def read(path: str | PathLike[str]) -> Iterator[Snapshot]:
                     raise ValueError("a member is compressed or fails its checksum")
             arrays = stack.enter_context(np.lib.npyio.NpzFile(file, allow_pickle=False))
             header = json.loads(arrays["header"].tobytes())
-            name, version = header.pop("format"), header.pop("version")
-            if (name, version) == (FORMAT, VERSION) and sorted([*header.pop("arrays"), "header"]) != sorted(arrays):
+            ours = header.pop("format") == FORMAT
+            known = header["version"] in range(1, VERSION + 1)
+            if ours and known and set(header.pop("arrays")) != set(arrays) - {"header", "stamp"}:
                 raise ValueError("a member is missing")
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:
+        except _DAMAGE as error:
             raise ValueError(f"{path} is not a saved model, or is truncated or damaged") from error
-        if name != FORMAT:
+        if not ours:
             raise ValueError(f"{path} is not a saved model")
-        if version != VERSION:
+        if not known:
             raise ValueError(
-                f"{path} has format {version}, and this release reads {VERSION}; upgrade convex-unlearning"
+                f"{path} has format {header['version']}, and this release reads up to {VERSION}; "
+                "upgrade convex-unlearning"
             )
+        seen.expect(path, _stamp(file))
         yield Snapshot(header, arrays)
+
+
+def _stamp(file: IO[bytes]) -> str:
+    """What tells this version of an open file from every other."""
+    with contextlib.suppress(*_DAMAGE), np.lib.npyio.NpzFile(file, allow_pickle=False) as members:
+        return members["stamp"].tobytes().hex()
+    # Format 1 has no stamp, but each of its saves made a new file.
+    status = os.fstat(file.fileno())
+    return f"file {status.st_ino} of {status.st_mtime_ns}"
+
+
+def _same_file(one: File, other: File) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False

@@ -1,17 +1,20 @@
-"""Turn callers' features and ids into the library's own copies. No message quotes a record."""
+"""Turn callers' features into the library's own copies. No message quotes a record."""
 
 import contextlib
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-Array: TypeAlias = NDArray[np.float64]
-Matrix: TypeAlias = Any  # an Array of rows or a scipy.sparse.csr_array
-Id: TypeAlias = int | str
-Ids: TypeAlias = Id | Iterable[Id]
+from certified.lifecycle.frames import Column, Frame, as_frame, is_frame
+
+type Array = NDArray[np.float64]
+type Matrix = Any  # an Array of rows or a scipy.sparse.csr_array
+type Id = int | str | UUID
+type Ids = Id | Iterable[Id]
 
 
 def floats(name: str, values: Any) -> Array:
@@ -27,25 +30,31 @@ def floats(name: str, values: Any) -> Array:
     raise ValueError(f"{name} must be a rectangular array of real numbers{hint}")
 
 
-def is_frame(X: Any) -> bool:
-    return hasattr(X, "iloc") and hasattr(X, "columns")
+def column_numbers(column: Column) -> Array:
+    """A frame's column as float64, with NaN for a missing cell."""
+    name = f"column {column.name!r}"
+    dtype = column.dtype
+    if dtype.is_temporal():
+        raise ValueError(f"{name} has dates or durations; turn it into numbers")
+    values = column.to_numpy()
+    if values.dtype == object or not (dtype.is_numeric() or dtype.is_boolean()):
+        # Only the frame's library can tell which of these cells are missing.
+        values = np.where(column.is_null().to_numpy(), np.nan, values)
+    try:
+        return floats(name, values)
+    except TypeError:
+        raise ValueError(f"{name} must hold real numbers") from None
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
-    if not is_frame(X) or not all(isinstance(name, str) for name in X.columns):
-        return None
-    if len(set(X.columns)) < len(X.columns):
-        raise ValueError("X has two columns of the same name")
-    return tuple(X.columns)
-
-
-def aligned(X: Any, names: tuple[str, ...] | None) -> Any:
-    """A DataFrame with its columns in the fitted order. Anything else is taken as it comes."""
-    if names is None or not is_frame(X) or tuple(X.columns) == names:
-        return X
-    if len(X.columns) != len(names) or set(X.columns) != set(names):
-        raise ValueError(f"X must have the columns that the model was fitted with: {list(names)}")
-    return X[list(names)]
+def _frame_numbers(frame: Frame) -> Array:
+    dtypes = frame.schema.dtypes()
+    if not dtypes:
+        return np.empty(frame.shape)
+    if all(dtype.is_integer() or dtype.is_float() for dtype in dtypes):
+        values = frame.to_numpy()
+        if values.dtype != object:
+            return values
+    return np.column_stack([column_numbers(column) for column in frame.iter_columns()])
 
 
 def features(X: Any, columns: int | None = None) -> Matrix:
@@ -61,10 +70,7 @@ def features(X: Any, columns: int | None = None) -> Matrix:
         X.eliminate_zeros()
     else:
         if is_frame(X):
-            if any(getattr(dtype, "kind", "O") in "mM" for dtype in X.dtypes):
-                raise ValueError("X has a column of dates or durations; turn it into numbers")
-            plain = all(isinstance(dtype, np.dtype) for dtype in X.dtypes)
-            X = X.to_numpy() if plain else X.to_numpy(object, na_value=np.nan)
+            X = _frame_numbers(as_frame(X))
         X = floats("X", X)
         if X.shape == (0,) and columns is not None:
             X = X.reshape(0, columns)
@@ -92,22 +98,33 @@ def with_intercept(X: Matrix, intercept: bool) -> Matrix:
     indptr = X.indptr + np.arange(n + 1, dtype=X.indptr.dtype)
     old = np.ones(indptr[-1], dtype=bool)
     old[indptr[1:] - 1] = False
-    data, indices = np.ones(len(old)), np.full(len(old), d, dtype=X.indices.dtype)
-    data[old], indices[old] = X.data, X.indices
+    data = np.ones(len(old))
+    data[old] = X.data
+    indices = np.full(len(old), d, dtype=X.indices.dtype)
+    indices[old] = X.indices
     return sparse.csr_array((data, indices, indptr), shape=(n, d + 1))
+
+
+def row_lengths(X: Matrix) -> Array:
+    """The Euclidean length of each row, or infinity where its square overflows."""
+    if isinstance(X, np.ndarray):
+        return np.sqrt(np.einsum("ij,ij->i", X, X))
+    count = X.shape[0]
+    owners = np.repeat(np.arange(count), np.diff(X.indptr))
+    with np.errstate(over="ignore"):
+        return np.sqrt(np.bincount(owners, X.data * X.data, count))
 
 
 def bounded_rows(X: Matrix, bound: float, intercept: bool) -> Matrix:
     """`with_intercept`, after scaling longer rows of `X` down to length `bound`."""
-    rows, (n, d) = with_intercept(X, intercept), X.shape
+    rows = with_intercept(X, intercept)
     if isinstance(X, np.ndarray):
-        for i in _too_long(np.sqrt(np.einsum("ij,ij->i", rows[:, :d], rows[:, :d])), bound):
-            _shorten(rows[i, :d], bound, i)
-        return rows
-    with np.errstate(over="ignore"):
-        lengths = np.sqrt(np.bincount(np.repeat(np.arange(n), np.diff(X.indptr)), X.data * X.data, n))
-    for i in _too_long(lengths, bound):
-        _shorten(rows.data[rows.indptr[i] : rows.indptr[i + 1] - intercept], bound, i)
+        features = rows[:, : X.shape[1]]
+        for i in _too_long(row_lengths(features), bound):
+            _shorten(features[i], bound, i)
+    else:
+        for i in _too_long(row_lengths(X), bound):
+            _shorten(rows.data[rows.indptr[i] : rows.indptr[i + 1] - intercept], bound, i)
     return rows
 
 
@@ -122,21 +139,3 @@ def _shorten(row: Array, bound: float, number: int) -> None:
         raise ValueError(f"row {number} of X has a NaN or an infinity")
     row /= largest  # so that the squares cannot overflow
     row *= bound / np.sqrt(row @ row)
-
-
-def distinct_ids(ids: Ids) -> list[Id]:
-    """One id or several, as a list of plain ints and strings with no repeats."""
-    items: Any = ids.tolist() if isinstance(ids, np.ndarray) else ids
-    if isinstance(items, (str, bytes)) or not hasattr(items, "__iter__"):
-        items = [items]
-    items = list(items)
-    if set(map(type, items)) <= {int, str} and len(set(items)) == len(items):
-        return items
-    found: dict[Id, int] = {}
-    for place, given in enumerate(items):
-        key = given.item() if isinstance(given, np.generic) else given
-        if type(key) not in (int, str):
-            raise ValueError(f"ids must be ints or strings, but ids[{place}] is a {type(key).__name__}")
-        if found.setdefault(key, place) != place:
-            raise ValueError(f"ids[{place}] repeats ids[{found[key]}]")
-    return list(found)

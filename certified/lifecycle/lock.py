@@ -5,11 +5,7 @@ import inspect
 import threading
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, Concatenate, ParamSpec, TypeVar
-
-P = ParamSpec("P")
-R = TypeVar("R")
-M = TypeVar("M")
+from typing import Any, Concatenate
 
 
 class Guard:
@@ -20,7 +16,7 @@ class Guard:
         self.running: FrameType | None = None
 
 
-def exclusive(method: Callable[Concatenate[M, P], R]) -> Callable[Concatenate[M, P], R]:
+def exclusive[M, **P, R](method: Callable[Concatenate[M, P], R]) -> Callable[Concatenate[M, P], R]:
     """Other threads wait for the model's `_guard`. The same thread is refused, as it would see half a request."""
 
     @functools.wraps(method)
@@ -32,7 +28,7 @@ def exclusive(method: Callable[Concatenate[M, P], R]) -> Callable[Concatenate[M,
                 if frame is guard.running:
                     raise RuntimeError("the model was used from inside one of its own calls, as by a signal handler")
                 frame = frame.f_back
-            guard.running, frame = inspect.currentframe(), None
+            guard.running = inspect.currentframe()
             try:
                 self._settle()
                 return method(self, *args, **kwargs)

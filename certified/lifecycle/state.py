@@ -1,69 +1,99 @@
 """Everything that a fitted unlearner holds, and the part of it that may be saved."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from certified.interface import Cost
 from certified.lifecycle.files import Snapshot
-from certified.lifecycle.inputs import Array
+from certified.lifecycle.ids import ids_from_json, ids_to_json
+from certified.lifecycle.index import IndexLabels
 from certified.lifecycle.records import Records
 from certified.release import Certificate
 
+if TYPE_CHECKING:  # Python 3.12 has no defaults for type variables
+    SchemaT = TypeVar("SchemaT", default=Any)
+    PlanT = TypeVar("PlanT", default=Any)
+    ReleaseT = TypeVar("ReleaseT", default=Any)
+    SecretT = TypeVar("SecretT", default=Any)
+else:
+    SchemaT, PlanT, ReleaseT, SecretT = map(TypeVar, ("SchemaT", "PlanT", "ReleaseT", "SecretT"))
 
-class State(NamedTuple):
-    """Replaced whole by each request, so that a request takes effect in one assignment."""
+
+class State(NamedTuple, Generic[SchemaT, PlanT, ReleaseT, SecretT]):  # noqa: UP046
+    """Replaced whole by each request, so that a request takes effect in one assignment.
+
+    The records and their labels change in place. The request's journal undoes that if the assignment never comes.
+    """
 
     records: Records
-    request: int
-    next_id: int
+    index_labels: IndexLabels
+    next_id: int  # for the next record that comes without an id
+    schema: SchemaT  # how a caller's columns become rows: an estimator's `Schema`, or just a frame's column names
+    plan: PlanT  # an estimator's checked settings
+    request: int = 0  # the number served
     initial_size: int = 0  # for the paper's algorithms
-    schema: Any = None  # an estimator's `Schema`; otherwise a DataFrame's column names
-    plan: Any = None  # an estimator's checked settings
-    release: Any = None  # None once withdrawn
+    release: ReleaseT | None = None  # None once withdrawn
     cost: Cost | None = None
-    secret: Any = None  # None until rebuilt
+    secret: SecretT | None = None  # None until rebuilt
 
-    def snapshot(self) -> Snapshot:
-        """The current records in insertion order, the counters and the release."""
-        ids = self.records.ids
-        rows, targets = self.records.take(ids)
-        header: dict[str, Any] = {
-            "request": self.request,
-            "initial_size": self.initial_size,
-            "next_id": self.next_id,
-            "columns": self.records.columns,
-            "schema": self.schema if isinstance(self.schema, tuple | None) else asdict(self.schema),
-            "ids": ids,
-        }
-        arrays = {"targets": targets}
-        if isinstance(rows, np.ndarray):
-            arrays["rows"] = rows
-        else:
-            arrays |= {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
-        if self.release is not None:
-            # JSON has no infinity.
-            promise = asdict(self.release.certificate)
-            header["certificate"] = promise | {"epsilon": None} if math.isinf(promise["epsilon"]) else promise
-            arrays |= self.release.arrays()
-        return Snapshot(header, arrays)
 
-    @classmethod
-    def restore(cls, snapshot: Snapshot, build: Callable[[Array, Certificate], Any]) -> "State":
-        header, arrays = snapshot
-        if "rows" in arrays:
-            rows = arrays["rows"]
-        else:
-            parts = arrays["data"], arrays["indices"], arrays["indptr"]
-            rows = sparse.csr_array(parts, shape=(len(header["ids"]), header["columns"]))
-            rows.check_format(full_check=True)
-        release = None
-        if promise := header.get("certificate"):
-            promise = promise | {"epsilon": math.inf} if promise["epsilon"] is None else promise
-            release = build(arrays["params"], Certificate(**promise))
-        records = Records(rows, arrays["targets"], header["ids"])
-        return cls(records, header["request"], header["next_id"], header["initial_size"], release=release)
+def snapshot_of(state: State) -> Snapshot:
+    """The current records in the order they came, the counters and the release. The schema is the caller's to add."""
+    ids = state.records.ids
+    rows, targets = state.records.take(ids)
+    header: dict[str, Any] = {
+        "request": state.request,
+        "initial_size": state.initial_size,
+        "next_id": state.next_id,
+        "columns": state.records.columns,
+        "ids": ids_to_json(ids),
+        "index": state.index_labels.to_json(ids),
+    }
+    arrays = {"targets": targets}
+    if isinstance(rows, np.ndarray):
+        arrays["rows"] = rows
+    else:
+        arrays |= {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+    if state.release is not None:
+        promise = asdict(state.release.certificate)
+        if math.isinf(promise["epsilon"]):
+            promise["epsilon"] = None  # JSON has no infinity
+        header["certificate"] = promise
+        arrays |= state.release.arrays()
+    return Snapshot(header, arrays)
+
+
+def saved_certificate(snapshot: Snapshot) -> Certificate | None:
+    """The last release's certificate, or None if the release was withdrawn."""
+    promise = snapshot.header.get("certificate")
+    if promise is None:
+        return None
+    if promise["epsilon"] is None:
+        promise = promise | {"epsilon": math.inf}
+    return Certificate(**promise)
+
+
+def saved_state[S, P, R](snapshot: Snapshot, schema: S, plan: P, release: R | None) -> State[S, P, R, Any]:
+    """The state that `snapshot_of` saved, around the parts that only the caller can rebuild."""
+    header, arrays = snapshot
+    ids = ids_from_json(header["ids"])
+    if "rows" in arrays:
+        rows = arrays["rows"]
+    else:
+        parts = arrays["data"], arrays["indices"], arrays["indptr"]
+        rows = sparse.csr_array(parts, shape=(len(ids), header["columns"]))
+        rows.check_format(full_check=True)
+    return State(
+        records=Records(rows, arrays["targets"], ids),
+        index_labels=IndexLabels.from_json(header["index"], ids),
+        next_id=header["next_id"],
+        schema=schema,
+        plan=plan,
+        request=header["request"],
+        initial_size=header["initial_size"],
+        release=release,
+    )

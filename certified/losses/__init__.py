@@ -9,6 +9,9 @@ from certified.losses.squared import Squared
 
 BUILT_IN: tuple[type[Loss], ...] = (Logistic, Multinomial, Squared, Huber, SmoothedHinge)
 
+for _loss in BUILT_IN:
+    _loss.__module__ = __name__  # the path that pickles name, and the mark of `Loss.built_in`
+
 __all__ = [
     "BUILT_IN",
     "Binary",

@@ -36,6 +36,14 @@ class Loss(ABC):
         self._set("radius", real("radius", self.radius, TINY, HUGE))
         self._set("fit_intercept", flag("fit_intercept", self.fit_intercept))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached constants, whose class is not public."""
+        return {name: value for name, value in vars(self).items() if name != "constants"}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self.__dict__.update(saved)
+        self.__dict__.pop("constants", None)  # the pickles of version 0.2.0 have them
+
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
@@ -75,7 +83,7 @@ class Loss(ABC):
 
     @cached_property
     def built_in(self) -> bool:
-        return type(self).__module__.startswith("certified.losses.")
+        return type(self).__module__ == "certified.losses"
 
     @property
     def row_bound(self) -> float:

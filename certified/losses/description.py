@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from certified.lifecycle.files import public_name
+from certified.lifecycle.naming import public_name
 from certified.losses import BUILT_IN, Loss
 
 

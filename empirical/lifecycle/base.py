@@ -5,18 +5,21 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from os import PathLike
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import nn
 
-from certified.errors import NotFittedError, choice, integer, optional_seed, real
+from certified.errors import choice, integer, optional_seed, real
 from certified.interface import Cost
-from certified.lifecycle import files as storage
-from certified.lifecycle.inputs import Id, Ids, aligned, column_names
+from certified.lifecycle.files import File as File
+from certified.lifecycle.files import SeenFiles, Snapshot
+from certified.lifecycle.frames import Label, aligned, column_names
+from certified.lifecycle.index import Arrivals, By, Labels, refuse_row
+from certified.lifecycle.inputs import Id, Ids
 from certified.lifecycle.lock import Guard, exclusive
+from certified.lifecycle.saving import Saveable
 from empirical.engine import devices
 from empirical.engine.flat_network import Network, describe, private_copy
 from empirical.engine.losses import SLOPES, Slope
@@ -27,6 +30,7 @@ from empirical.lifecycle.state import State, part, restore_initial
 from empirical.release import Release
 
 MAX_PASSES = 10**6
+# The settings that `from_model` carries over from one method to another.
 _TRAINING = (
     "network",
     "learning_rate",
@@ -39,20 +43,36 @@ _TRAINING = (
     "participation",
     "local_epochs",
 )
-File = str | PathLike[str]
 
 
 class Committed(NamedTuple):
+    """What a fit or a request leaves, in one assignment."""
+
     state: State
     release: Release
     cost: Cost | None
 
 
 @dataclass(eq=False, kw_only=True)
-class Learner(storage.Loadable):
+class Learner(Saveable):
     """Implements `certified.Unlearner`. Training is plain SGD from `network`'s weights, on a copy of it.
 
-    Each deletion is followed by `recovery` rounds or epochs on the records that remain.
+    Parameters
+    ----------
+    network : torch.nn.Module
+        A classifier with one output for each class. Its weights are the initial ones, and it is never changed.
+    learning_rate : float
+        The step size of SGD.
+    batch_size : int
+        The records in each step.
+    loss : str
+        The training loss, by name.
+    recovery : int
+        The rounds or epochs on the remaining records that follow each deletion.
+    device : str, optional
+        Where to train. By default, on an accelerator if there is one.
+    random_state : int, optional
+        Makes runs repeat, on one device with one number of threads.
     """
 
     network: nn.Module = field(kw_only=False)
@@ -81,6 +101,7 @@ class Learner(storage.Loadable):
         self._check_settings()
         self._now: Committed | None = None
         self._touched: list[Records] = []
+        self._seen = SeenFiles()
         self._guard = Guard()
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -123,30 +144,50 @@ class Learner(storage.Loadable):
                 checkpoint.reached(state)
         return state
 
-    def _read(self, X: Any, y: Any, keys: Sequence[Id] | None, network: Network, first: int) -> Records:
-        rows = inputs.rows(X, network)
-        keys = range(first, first + len(rows)) if keys is None else keys
-        if len(keys) != len(rows):
+    @staticmethod
+    def _read(
+        X: Any, y: Any, rows: torch.Tensor, keys: Sequence[Id] | None, classes: int, state: State | None = None
+    ) -> tuple[Records, Arrivals]:
+        """The records of a fit, or of an addition to `state`. `rows` is `X` as numbers; `keys` has each one's unit."""
+        if keys is not None and len(keys) != len(rows):
             raise ValueError(f"X has {len(rows)} records, but there are {len(keys)} ids or clients")
-        return Records.of(rows, inputs.labels(y, len(rows), network.classes), keys)
+        labels = inputs.labels(y, len(rows), classes)
+        units = None if keys is None else list(dict.fromkeys(keys))
+        if state is None:
+            arrivals = Arrivals.of(X, y, units, len(rows))
+        else:
+            arrivals = Arrivals.of(X, y, units, len(rows), state.next_id, state.index_labels)
+        return Records.of(rows, labels, arrivals.ids if keys is None else keys), arrivals
 
     @exclusive
     @torch.inference_mode(False)
     def _fit(self, /, X: Any, y: Any, keys: Sequence[Id] | None, checkpoint: File | None, **marks: Any) -> Self:
-        started, names, X = time.perf_counter(), column_names(X), inputs.array("X", X)
-        network = Network(self.network, inputs.record_shape(X), self._device)
+        started = time.perf_counter()
+        numbers = inputs.array("X", X)
+        network = Network(self.network, inputs.record_shape(numbers), self._device)
         self._check_network(network)
-        records = self._read(X, y, keys, network, 0)
-        state = self._welcome(
-            State(network, records, network.initial, self._seed(), names, records.count), records.units, **marks
+        records, arrivals = self._read(X, y, inputs.rows(numbers, network), keys, network.classes)
+        state = State(
+            network=network,
+            records=records,
+            weights=network.initial,
+            seed=self._seed(),
+            index_labels=arrivals.labels,
+            names=column_names(X),
+            next_id=arrivals.next_id,
         )
+        state = self._welcome(state, records.units, **marks)
         if checkpoint is None:
             self._commit(self._advance(state, self._passes), started, 0, refit=True)
-            return self
-        with Checkpoint(checkpoint, type(self), self._snapshot, self._restore, started) as saved:
-            state = saved.resume(state)
-            self._commit(self._advance(state, self._passes - state.passes, saved), saved.started, 0, refit=True)
+        else:
+            with Checkpoint(checkpoint, type(self), self._snapshot, self._resumed, started) as saved:
+                state = saved.resume(state)
+                self._commit(self._advance(state, self._passes - state.passes, saved), saved.started, 0, refit=True)
+        self._seen = SeenFiles()  # the new model owes nothing to any file, and may replace one
         return self
+
+    def _resumed(self, checkpoint: Snapshot) -> State:
+        return self._restore(self._upgraded(checkpoint))
 
     def _welcome(self, state: State, new: dict[Id, int], **marks: Any) -> State:
         """Take note of units that have just joined `state`, before any training on them."""
@@ -155,30 +196,57 @@ class Learner(storage.Loadable):
     @exclusive
     def _add(self, /, X: Any, y: Any, keys: Sequence[Id] | None, **marks: Any) -> Release:
         def add(state: State) -> State:
-            new = self._read(aligned(X, state.names), y, keys, state.network, state.next_id)
-            self._touched.append(records := state.records.plus(new, self.unit))
-            state = self._welcome(
-                state._replace(records=records, next_id=state.next_id + new.count),
-                {key: records.units[key] for key in new.units},
-                **marks,
-            )
+            rows = inputs.rows(aligned(X, state.names), state.network)
+            new, arrivals = self._read(X, y, rows, keys, state.network.classes, state)
+            records = state.records.plus(new, self.unit)
+            self._touched.append(records)
+            index_labels = state.index_labels.copy()
+            index_labels.update(arrivals.labels.by_id)
+            state = state._replace(records=records, index_labels=index_labels, next_id=arrivals.next_id)
+            state = self._welcome(state, {key: records.units[key] for key in new.units}, **marks)
             return self._advance(state, min(len(new), 1))
 
         return self._serve(add)
 
     @exclusive
-    def delete(self, ids: Ids) -> Release:
-        """Delete records, or clients in a federated method, in one request. An empty request counts too."""
-        return self._delete(inputs.ids(ids), self._forget)
+    def delete(self, ids: Ids | Labels, *, by: By = None) -> Release:
+        """Delete records, or clients in a federated method, in one request. An empty request counts too.
+
+        Parameters
+        ----------
+        ids : int, str, uuid.UUID or an iterable of them
+            The records or clients, as `ids_` lists them.
+        by : {"label", "position"}, optional
+            Needed only for records that came with a pandas index, and with no ids or clients. "label" reads `ids` as
+            labels of that index. "position" reads them as the row numbers in `ids_`, which no deletion shifts.
+
+        Returns
+        -------
+        Release
+            The new release, which is also `release_`.
+
+        Raises
+        ------
+        ValueError
+            If an id is unknown, is repeated, or could be a label or a position. Nothing is deleted.
+        """
+        state = self._current().state
+        refuse_row(ids, state.names)
+        keys = state.index_labels.resolve(inputs.untensored(ids), by, lambda: list(state.records.units))
+        return self._delete(keys, self._forget)
 
     def _delete(self, ids: list[Id], forget: Callable[[State, Records], State]) -> Release:
         def delete(state: State) -> State:
             rest, gone = state.records.minus(ids, self.unit)
             if not ids:
                 return state
-            state = forget(state._replace(records=rest), gone)
+            index_labels = state.index_labels.copy()
+            index_labels.drop(ids)
+            state = forget(state._replace(records=rest, index_labels=index_labels), gone)
             state.network.renew()
-            return self._advance(state, self.recovery) if len(rest) else state._replace(weights=state.network.initial)
+            if not len(rest):
+                return state._replace(weights=state.network.initial)
+            return self._advance(state, self.recovery)
 
         return self._serve(delete, refit=self._retrains and bool(ids))
 
@@ -189,7 +257,8 @@ class Learner(storage.Loadable):
 
     @torch.inference_mode(False)
     def _serve(self, change: Callable[[State], State], *, refit: bool = False) -> Release:
-        started, old = time.perf_counter(), self._current().state
+        started = time.perf_counter()
+        old = self._current().state
         gradients = old.network.gradients
         try:
             self._touched.append(old.records)
@@ -203,9 +272,8 @@ class Learner(storage.Loadable):
                 "the weights overflowed, so the request is refused; lower learning_rate, or scale the features"
             )
         release = _publish(state)
-        self._now = Committed(
-            state, release, Cost(state.network.gradients - gradients, time.perf_counter() - started, refit)
-        )
+        cost = Cost(state.network.gradients - gradients, time.perf_counter() - started, refit)
+        self._now = Committed(state, release, cost)
         return release
 
     def _settle(self) -> None:
@@ -216,16 +284,28 @@ class Learner(storage.Loadable):
 
     def _current(self) -> Committed:
         if self._now is None:
-            raise NotFittedError(f"this {type(self).__name__} is not fitted; call fit first")
+            raise self._not_fitted()
         return self._now
 
     @exclusive
     @torch.inference_mode(False)
     def retrained(self) -> Self:
         """A new model, fitted on the current records from the same initial weights, under the same seed."""
-        started, old, model = time.perf_counter(), self._current().state, type(self)(**self._settings())
-        network, records = Network(model.network, old.network.shape, self._device), old.records.afresh()
-        state = State(network, records, network.initial, old.seed, old.names, old.next_id)
+        started = time.perf_counter()
+        old = self._current().state
+        model = type(self)(**self._settings())
+        model._seen = self._seen.copy()  # its records are as old as this model's
+        network = Network(model.network, old.network.shape, self._device)
+        records = old.records.afresh()
+        state = State(
+            network=network,
+            records=records,
+            weights=network.initial,
+            seed=old.seed,
+            index_labels=old.index_labels.copy(),
+            names=old.names,
+            next_id=old.next_id,
+        )
         state = model._welcome(state, records.units, **self._marks(old))
         model._commit(model._advance(state, self._passes), started, 0, refit=True)
         return model
@@ -235,15 +315,17 @@ class Learner(storage.Loadable):
         return {}
 
     def predict(self, X: Any) -> Any:
-        """With the latest release."""
+        """The latest release's predicted class for each row of `X`."""
         return self.release_.predict(X)
 
     @property
     def release_(self) -> Release:
+        """The latest release. Ship this, and not the model, which holds the records."""
         return self._current().release
 
     @property
     def cost_(self) -> Cost:
+        """The cost of the latest fit or request. A loaded or copied model has none until its next request."""
         cost = self._current().cost
         if cost is None:
             raise AttributeError("there is no cost_ until the next request: costs are not saved or copied")
@@ -254,19 +336,38 @@ class Learner(storage.Loadable):
         """The current records or clients, in the order they came."""
         return list(self._current().state.records.units)
 
+    @property
+    def index_labels_(self) -> dict[Id, Label]:
+        """By id, the label of each record that came with no id and a pandas index other than the row numbers."""
+        return self._current().state.index_labels.by_id.copy()
+
     def _settings(self) -> dict[str, Any]:
         return {setting.name: getattr(self, setting.name) for setting in fields(self)}
 
     @classmethod
     def from_model(cls, trained: "Learner", **settings: Any) -> Self:
-        """A copy of a fitted model that deletes by this method. It keeps the settings for training."""
+        """A copy of a fitted model that deletes by this method. It keeps the settings for training.
+
+        Parameters
+        ----------
+        trained : Learner
+            A fitted model that deletes the same unit, records or clients. A method that deletes by what it noted in
+            training takes only a model of its own class.
+        **settings
+            This method's own settings, and any of the training settings that should change.
+
+        Returns
+        -------
+        Self
+        """
         if not isinstance(trained, cls if cls._remembers else Learner) or trained.unit != cls.unit:
             needed = cls.__name__ if cls._remembers else f"a method that deletes {cls.unit}s"
             raise ValueError(f"{cls.__name__} can only continue a model that was trained as {needed}")
         if fixed := settings.keys() & {"network", *cls._fixed}:
             raise ValueError(f"{cls.__name__}.from_model keeps the trained model's {min(fixed)}")
         known = {each.name for each in fields(cls) if isinstance(trained, cls) or each.name in _TRAINING}
-        model = cls(**{name: value for name, value in trained._settings().items() if name in known} | settings)
+        kept = {name: value for name, value in trained._settings().items() if name in known}
+        model = cls(**kept | settings)
         trained._hand_over(model)
         return model
 
@@ -276,11 +377,12 @@ class Learner(storage.Loadable):
         if heir.random_state != self.random_state:
             state = state._replace(seed=heir._seed())
         heir._open(self._snapshot(state) if heir._remembers else state._replace(memory={}).snapshot())
+        heir._seen = self._seen.copy()
 
     def _seed(self) -> int:
         return secrets.randbits(64) if self.random_state is None else self.random_state
 
-    def _snapshot(self, state: State) -> storage.Snapshot:
+    def _snapshot(self, state: State) -> Snapshot:
         header, arrays = snapshot = state.snapshot()
         header["settings"] = {}
         for name, value in self._settings().items():
@@ -290,42 +392,30 @@ class Learner(storage.Loadable):
                 header["settings"][name] = value
         return snapshot
 
-    def _restore(self, snapshot: storage.Snapshot) -> State:
+    def _restore(self, snapshot: Snapshot) -> State:
         return State.restore(snapshot, self.network, self._device)
 
     @torch.inference_mode(False)
-    def _open(self, snapshot: storage.Snapshot) -> None:
+    def _open(self, snapshot: Snapshot) -> None:
         state = self._restore(snapshot)
         self._check_network(state.network)
         self._now = Committed(state, _publish(state), None)
 
-    @exclusive
-    def save(self, path: File) -> None:
-        """Write the settings, the current records, the initial and current weights, and what deleting needs."""
-        storage.write(path, type(self), self._snapshot(self._current().state))
+    def _current_snapshot(self) -> Snapshot | None:
+        return None if self._now is None else self._snapshot(self._now.state)
+
+    def _configure(self, settings: dict[str, Any]) -> None:
+        self.__dict__.update(settings)
+        self.__post_init__()
 
     @classmethod
-    def _load(cls, snapshot: storage.Snapshot, *, network: nn.Module | None = None, **local: Any) -> Self:
+    def _unfitted(cls, snapshot: Snapshot, *, network: nn.Module | None = None, **local: Any) -> Self:
         if network is None:
             raise ValueError("no code is read from a saved file, so pass the network again: load(path, network=...)")
         settings = snapshot.header["settings"] | part(snapshot.arrays, "setting.")
         model = cls(network, **settings, **local)
         restore_initial(snapshot, model.network)
-        model._open(snapshot)
         return model
-
-    @exclusive
-    def __getstate__(self) -> tuple[dict[str, Any], storage.Snapshot | None]:
-        if self._now is None:
-            return self._settings(), None
-        header, arrays = self._snapshot(self._now.state)
-        return self._settings(), storage.Snapshot(header, {name: np.asarray(each) for name, each in arrays.items()})
-
-    def __setstate__(self, saved: tuple[dict[str, Any], storage.Snapshot | None]) -> None:
-        self.__dict__.update(saved[0])
-        self.__post_init__()
-        if saved[1] is not None:
-            self._open(saved[1])
 
 
 def _publish(state: State) -> Release:

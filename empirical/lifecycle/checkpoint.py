@@ -1,17 +1,20 @@
 """Keep a long fit's progress on disk, so that the same call resumes it."""
 
+import contextlib
 import hashlib
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from os import PathLike
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from certified.lifecycle import files as storage
+from certified.errors import ChangedFileError
+from certified.lifecycle import files
+from certified.lifecycle.files import File, SeenFiles, Snapshot
+from certified.lifecycle.naming import public_name
 from empirical.lifecycle.state import State
 
 INTERVAL = 30.0  # seconds between saves, or ten times what a save takes if that is more
@@ -19,15 +22,19 @@ INTERVAL = 30.0  # seconds between saves, or ten times what a save takes if that
 
 @dataclass
 class Checkpoint:
-    """The file is a saved model. It is also written on Ctrl-C, and removed when the fit ends, as it holds records."""
+    """The file is a saved model. It is also written on Ctrl-C, and removed when the fit ends, as it holds records.
 
-    path: str | PathLike[str]
+    A file that anyone else has written since the fit began is neither replaced nor removed.
+    """
+
+    path: File
     method: type
-    snapshot: Callable[[State], storage.Snapshot]
-    restore: Callable[[storage.Snapshot], State]
+    snapshot: Callable[[State], Snapshot]
+    restore: Callable[[Snapshot], State]
     started: float  # by `time.perf_counter`, less what earlier attempts took
     _latest: State | None = None
-    _due: float = 0.0
+    _due: float = 0.0  # for the next save, by `time.monotonic`
+    _seen: SeenFiles = field(default_factory=SeenFiles)
 
     def __enter__(self) -> Self:
         if not Path(self.path).resolve().parent.is_dir():
@@ -37,7 +44,8 @@ class Checkpoint:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:
-            storage.remove(self.path)
+            with contextlib.suppress(ChangedFileError):  # then it is no longer this fit's to remove
+                files.remove(self.path, self._seen)
         elif issubclass(kind, KeyboardInterrupt) and self._latest is not None:
             self._write(self._latest)
 
@@ -46,15 +54,16 @@ class Checkpoint:
         header, arrays = self.snapshot(start)
         initial = {name for name in arrays if name == "params" or name.startswith("initial.")}
         self._fit = {
-            "another method or other settings": _digest([storage.public_name(self.method), header["settings"]], []),
+            "another method or other settings": _digest([public_name(self.method), header["settings"]], []),
             "other records": _digest(header["ids"], [arrays[name] for name in sorted(arrays.keys() - initial)]),
             "other initial weights: build the network under the same torch.manual_seed": _digest(
                 None, [arrays[name] for name in sorted(initial)]
             ),
         }
         if not Path(self.path).exists():
+            self._seen.expect(self.path)
             return start
-        with storage.read(self.path) as saved:
+        with files.read(self.path, self._seen) as saved:
             if "fit" not in saved.header:
                 raise ValueError(f"{self.path} is a saved model and not a checkpoint; name another file")
             for (what, digest), other in zip(self._fit.items(), saved.header["fit"], strict=True):
@@ -69,10 +78,12 @@ class Checkpoint:
         snapshot = self.snapshot(state)
         snapshot.header["cost"] = state.network.gradients, time.perf_counter() - self.started
         snapshot.header["fit"] = list(self._fit.values())
-        storage.write(self.path, self.method, snapshot)
+        files.write(self.path, self.method, snapshot, self._seen)
 
     def reached(self, state: State) -> None:
-        self._latest, started = state, time.monotonic()
+        """Note the end of a round or epoch, and save it if a save is due."""
+        self._latest = state
+        started = time.monotonic()
         if started >= self._due:
             self._write(state)
             self._due = time.monotonic() + max(INTERVAL, 10 * (time.monotonic() - started))

@@ -7,7 +7,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from certified.lifecycle.inputs import Id, Ids, distinct_ids, features, floats, is_frame
+from certified.lifecycle.frames import is_frame
+from certified.lifecycle.ids import distinct_ids, plain_ids
+from certified.lifecycle.inputs import Id, Ids, features, floats
 from empirical.engine.flat_network import Network
 
 
@@ -64,16 +66,18 @@ def labels(y: Any, count: int, classes: int) -> Any:
     return given.ravel().astype(np.int64)
 
 
+def untensored(given: Any) -> Any:
+    """A tensor as Python's numbers, wherever it is. Anything else is taken as it comes."""
+    return given.tolist() if isinstance(given, Tensor) else given
+
+
 def ids(given: Ids) -> list[Id]:
-    return distinct_ids(given.tolist() if isinstance(given, Tensor) else given)
+    return distinct_ids(untensored(given))
 
 
 def clients(given: Any) -> list[Id]:
     """Each record's client."""
-    keys = given.tolist() if hasattr(given, "tolist") else given
-    if isinstance(keys, str) or not hasattr(keys, "__iter__"):
-        raise ValueError("clients must give each record's client, as a sequence of ints or strings")
-    keys = [key.item() if isinstance(key, np.generic) else key for key in keys]
-    if not set(map(type, keys)) <= {int, str}:
-        raise ValueError("clients must be ints or strings")
-    return keys
+    given = untensored(given)
+    if isinstance(given, str) or not hasattr(given, "__iter__"):
+        raise ValueError("clients must give each record's client, as a sequence of ints, strings or UUIDs")
+    return plain_ids(given, "clients")

@@ -58,7 +58,8 @@ class Records:
         if not self.units.keys().isdisjoint(new.units):
             place = next(place for place, key in enumerate(new.units) if key in self.units)
             raise ValueError(f"new {unit} number {place} has the id of a current one; give it an unused id")
-        X, size = self.X, len(self) + len(new)
+        X = self.X
+        size = len(self) + len(new)
         if size > len(X):
             X = X.new_zeros((size + size // 4, *X.shape[1:]))
             X[: len(self.X)] = self.X
@@ -66,14 +67,20 @@ class Records:
         free[self.slots] = False
         slots = np.flatnonzero(free)[: len(new)]
         X[torch.as_tensor(slots, device=X.device)] = new.X
-        units = self.units | {key: serial + self.count for key, serial in new.units.items()}
-        labels, owners = np.r_[self.labels, new.labels], np.r_[self.owners, new.owners + self.count]
-        return Records(X, np.r_[self.slots, slots], labels, owners, units, self.count + new.count)
+        return Records(
+            X=X,
+            slots=np.r_[self.slots, slots],
+            labels=np.r_[self.labels, new.labels],
+            owners=np.r_[self.owners, new.owners + self.count],
+            units=self.units | {key: serial + self.count for key, serial in new.units.items()},
+            count=self.count + new.count,
+        )
 
     def minus(self, ids: list[Id], unit: str) -> tuple["Records", "Records"]:
         """The records that stay, and those that go."""
         rest = self.units.copy()
-        if -1 in (serials := [rest.pop(key, -1) for key in ids]):
+        serials = [rest.pop(key, -1) for key in ids]
+        if -1 in serials:
             raise ValueError(
                 f"ids[{serials.index(-1)}] is an unknown {unit}: it was never added, is already deleted, or is of another type"
             )

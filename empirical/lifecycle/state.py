@@ -1,4 +1,4 @@
-"""Everything that a fitted empirical unlearner holds, and its saved form (docs/saving.md)."""
+"""Everything that a fitted empirical unlearner holds, and its saved form."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from certified.lifecycle.files import Snapshot
+from certified.lifecycle.frames import Names, saved_names
+from certified.lifecycle.ids import ids_from_json, ids_to_json
+from certified.lifecycle.index import IndexLabels
 from empirical.engine import devices
 from empirical.engine.flat_network import Network
 from empirical.lifecycle import inputs
@@ -23,8 +26,9 @@ class State(NamedTuple):
     records: Records
     weights: Tensor
     seed: int
-    names: tuple[str, ...] | None = None
-    next_id: int = 0
+    index_labels: IndexLabels  # a request that changes them works on a copy
+    names: Names | None = None  # of the fitted frame's columns
+    next_id: int = 0  # for the next record that comes without an id
     passes: int = 0  # rounds or epochs so far
     request: int = 0
     memory: Mapping[str, Any] = {}  # the method's own arrays, which are never changed either
@@ -44,10 +48,13 @@ class State(NamedTuple):
         return self._replace(weights=self.network.renormalised(self.weights, rows))
 
     def snapshot(self) -> Snapshot:
+        """The state as plain data. The settings are the caller's to add."""
         records = self.records
+        ids = list(records.units)
         header = {
             **{name: getattr(self, name) for name in _COUNTERS},
-            "ids": list(records.units),
+            "ids": ids_to_json(ids),
+            "index": self.index_labels.to_json(ids),
             "serials": records.count,
             "names": self.names,
             "trainable": _trainable(self.network.template),
@@ -60,32 +67,47 @@ class State(NamedTuple):
             **{f"initial.{name}": value for name, value in _tensors(self.network.template).items()},
             **{f"memory.{name}": value for name, value in self.memory.items()},
         }
-        return Snapshot(
-            header,
-            {name: inputs.from_tensor(each) if isinstance(each, Tensor) else each for name, each in arrays.items()},
-        )
+        for name, array in arrays.items():
+            if isinstance(array, Tensor):
+                arrays[name] = inputs.from_tensor(array)
+        return Snapshot(header, arrays)
 
     @classmethod
     def restore(cls, snapshot: Snapshot, template: nn.Module, device: torch.device) -> "State":
         """Takes the snapshot's rows as its store."""
         header, arrays = snapshot
-        rows, owners = torch.from_numpy(arrays["rows"]).to(device), arrays["owners"]
+        rows = torch.from_numpy(arrays["rows"]).to(device)
         network = Network(template, tuple(rows.shape[1:]), device)
         weights = torch.tensor(arrays["params"], device=device)
-        if (weights.shape, weights.dtype, header["trainable"]) != (
-            network.initial.shape,
-            network.dtype,
-            _trainable(template),
+        if (
+            weights.shape != network.initial.shape
+            or weights.dtype != network.dtype
+            or header["trainable"] != _trainable(template)
         ):
             raise ValueError("the network differs from the saved one in its dtype or in which parameters are trainable")
-        units = dict(zip(header["ids"], np.unique(owners).tolist(), strict=True))
-        records = Records(rows, np.arange(len(rows)), arrays["labels"], owners, units, header["serials"])
-        names = header["names"] and tuple(header["names"])
-        counters = {name: header[name] for name in _COUNTERS}
-        return cls(network, records, weights, names=names, memory=part(arrays, "memory."), **counters)
+        ids = ids_from_json(header["ids"])
+        owners = arrays["owners"]
+        records = Records(
+            X=rows,
+            slots=np.arange(len(rows)),
+            labels=arrays["labels"],
+            owners=owners,
+            units=dict(zip(ids, np.unique(owners).tolist(), strict=True)),
+            count=header["serials"],
+        )
+        return cls(
+            network=network,
+            records=records,
+            weights=weights,
+            index_labels=IndexLabels.from_json(header["index"], ids),
+            names=saved_names(header["names"]),
+            memory=part(arrays, "memory."),
+            **{name: header[name] for name in _COUNTERS},
+        )
 
 
 def part(arrays: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    """The arrays whose names have this prefix, without it."""
     return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
 
@@ -101,7 +123,8 @@ def _trainable(module: nn.Module) -> list[str]:
 @torch.no_grad()
 def restore_initial(snapshot: Snapshot, template: nn.Module) -> None:
     """Give `template` the initial weights that the saved model had."""
-    saved, own = part(snapshot.arrays, "initial."), _tensors(template)
+    saved = part(snapshot.arrays, "initial.")
+    own = _tensors(template)
     for name in saved | own:
         if name not in saved or name not in own or saved[name].shape != own[name].shape:
             raise ValueError(f"the network differs from the saved one at {name!r}")

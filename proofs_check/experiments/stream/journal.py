@@ -12,6 +12,7 @@ import numpy as np
 
 import certified
 from certified.lifecycle import files as storage
+from certified.lifecycle.saving import Saveable
 from proofs_check.runtime.resume import write_json
 
 INTERVAL = 5.0  # seconds between saves of the model, or twenty times what a save takes if that is more
@@ -24,7 +25,7 @@ class Journal:
     def __init__(self, folder: Path, model: object, resumable: bool) -> None:
         """Only the library's own kind of model can be loaded again, and only under the same settings."""
         folder.mkdir(exist_ok=True)
-        resumable = resumable and isinstance(model, storage.Loadable)
+        resumable = resumable and isinstance(model, Saveable)
         self._folder, self._resumable, self._due = folder, resumable, time.monotonic() + INTERVAL
         self._requests, self._samples, self._about = (
             folder / name for name in ("requests.csv", "samples.jsonl", "run.json")

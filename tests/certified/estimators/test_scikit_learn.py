@@ -1,5 +1,7 @@
 """The estimators behave like scikit-learn's, and find its coefficients."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import certified
 from certified import LogisticRegression, Ridge
 
 
@@ -109,14 +112,21 @@ def test_hashed_text_stays_sparse_and_unseen_words_get_no_noise():
     assert model.score(hashed(texts), y) == 1
 
 
-def test_a_changed_setting_is_an_error_until_it_is_set_back_or_refitted():
+def test_the_fitted_settings_stay_in_force_until_the_next_fit(tmp_path):
     X, y = pd.DataFrame({"x": [0.0, 1, 2, 3]}), [0, 0, 1, 1]
-    model = LogisticRegression().fit(X, y).set_params(epsilon=0.1)
-    for use in (lambda: model.delete(0), lambda: model.release_, lambda: model.predict(X)):
-        with pytest.raises(ValueError, match="epsilon has changed since fit"):
-            use()
-    assert model.set_params(epsilon=1.0).delete(0).certificate.epsilon == 1
-    assert model.set_params(epsilon=0.1).fit(X, y).release_.certificate.epsilon == 0.1
+    model, untouched = (LogisticRegression(random_state=0).fit(X, y) for _ in range(2))
+    model.set_params(C=np.array([-1, 5]), fit_intercept=False)
+    assert hasattr(model, "classes_")
+    assert "fit_intercept=False" in repr(model)
+    assert "fit_intercept" in model._repr_html_()
+    model.save(tmp_path / "model")
+    loaded, unpickled = certified.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))
+    assert (loaded.fit_intercept, unpickled.fit_intercept) == (True, False)
+    assert model.retrained().get_params() == untouched.get_params()
+    expected = untouched.delete(0).params
+    for each in (model, loaded, unpickled):
+        np.testing.assert_allclose(each.delete(0).params, expected, atol=1e-3)
+    assert model.set_params(C=1.0).fit(X, y).release_.params.shape == (1,)
     assert not hasattr(clone(model), "release_")
 
 

@@ -1,7 +1,9 @@
 import dataclasses
+import itertools
 import pickle
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 
 import certified
 from certified import losses
-from certified.lifecycle import files as storage
+from certified.lifecycle import files
 from tests.support import EVERY, LOSS, contents, data, interrupted
 
 
@@ -66,7 +68,7 @@ def test_a_truncated_or_damaged_file_never_loads_as_something_else(path):
 def test_a_newer_format_is_refused(path, monkeypatch):
     model = certified.load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "VERSION", storage.VERSION + 1)
+        patch.setattr(files, "VERSION", files.VERSION + 1)
         model.save(path)
     with pytest.raises(ValueError, match="upgrade convex-unlearning"):
         certified.load(path)
@@ -87,13 +89,16 @@ def test_loading_runs_no_code(path, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_an_interrupted_save_leaves_the_old_or_the_new_file(path):
-    model, old = certified.load(path), path.read_bytes()
-    model.delete(0)
-    line, sizes = 1, set()
-    while interrupted(lambda: model.save(path), line):
-        sizes.add(len(certified.load(path).ids_))
+    old = path.read_bytes()
+    sizes = set()
+    for line in itertools.count(1):
         path.write_bytes(old)
-        line += 1
+        model = certified.load(path)
+        model.delete(0)
+        if not interrupted(partial(model.save, path), line):
+            break
+        sizes.add(len(certified.load(path).ids_))
+        model.save(path)  # the model never takes its own unfinished save for another's
     assert sizes == {30, 29}
     assert not any(file.stat().st_size for file in path.parent.iterdir() if file != path)
 

@@ -344,7 +344,7 @@ def test_a_dataframes_columns_are_matched_by_name(make, tmp_path):
     model = certified.load(tmp_path / "model")
     release = model.add(frame[list("cba")][:1], y[:1])
     np.testing.assert_allclose(release.decision_function(frame[list("bca")]), release.decision_function(X))
-    rows = model.__getstate__()[1].arrays["rows"]
+    rows = model.__getstate__()[1][1]["rows"]
     np.testing.assert_array_equal(rows[-1], rows[0])
     with pytest.raises(ValueError, match="columns that the model was fitted with"):
         model.predict(frame.rename(columns={"a": "z"}))
