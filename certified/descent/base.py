@@ -23,7 +23,7 @@ from certified.lifecycle.state import State, saved_certificate, saved_state, sna
 from certified.losses import Loss
 from certified.losses.description import describe, rebuild
 
-type DescentState[SecretT] = State[Names | None, None, DescentRelease, SecretT]
+type DescentState[SecretT] = State[Names | None, None, DescentRelease, SecretT | None]
 
 
 class Centre(NamedTuple):

@@ -23,7 +23,7 @@ from certified.lifecycle.lock import Guard, exclusive
 from certified.lifecycle.records import Edit, Records
 from certified.lifecycle.state import State, saved_certificate, saved_state, snapshot_of
 
-type EstimatorState = State[Schema, Plan, LinearRelease, Engine]
+type EstimatorState = State[Schema, Plan, LinearRelease, Engine | None]
 
 _NOT_SETTINGS = ("_state", "_journal", "_guard", "_seen", "observer")
 

@@ -38,7 +38,7 @@ class State(NamedTuple, Generic[SchemaT, PlanT, ReleaseT, SecretT]):  # noqa: UP
     initial_size: int = 0  # for the paper's algorithms
     release: ReleaseT | None = None  # None once withdrawn
     cost: Cost | None = None
-    secret: SecretT | None = None  # None until rebuilt
+    secret: SecretT = None  # type: ignore[assignment]  # None until rebuilt, which the type must allow
 
 
 def snapshot_of(state: State) -> Snapshot:

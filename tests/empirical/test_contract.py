@@ -167,6 +167,8 @@ def test_an_interrupt_leaves_the_state_before_or_after(make):
         assert line > 50
 
 
+# An interrupt on the line that would close a file leaves that to the garbage collector.
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_an_interrupted_save_leaves_the_old_or_the_new_file(tmp_path):
     model, line, seen = METHODS["Amnesiac on disk"](small()).fit(X[:9], Y[:9]), 1, set()
     model.save(tmp_path / "model")
