@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,24 +15,28 @@ from certified.descent.schedule import MAX_STEPS, Schedule, Target, solve
 from certified.errors import choice, integer, real
 from certified.lifecycle.inputs import Array
 from certified.lifecycle.state import State
-from certified.mechanism import sampler as noise
+from certified.mechanism import sampler
 from certified.release import Certificate
 
-S = TypeVar("S", bound=Schedule)
-
+# Unless `steps` or `sigma` is given, noise typically moves the score of the longest row by this much.
 DEFAULT_SCORE_NOISE = 0.01
+
 COVERS = (
     "This release alone, against that of retrained(), for {}. The settings, the number of requests and the sizes "
     "of the data are public, and retrained() shares them. Earlier releases are not covered."
 )
 
 
-@dataclass(eq=False, kw_only=True)
-class NoisyDescent(ConvexUnlearner, Generic[S]):
-    """Give `steps` and get σ, or give `sigma` and get the steps.
+class Grounds(NamedTuple):
+    """What a certificate covers, and the theorem behind it."""
 
-    With neither, σ is such that noise typically moves the score of the longest row by 0.01.
-    """
+    covers: str
+    theorem: str
+
+
+@dataclass(eq=False, kw_only=True)
+class NoisyDescent[S: Schedule](ConvexUnlearner):
+    """The base of `PerturbedDescent` and `PartitionedDescent`, which describe these settings."""
 
     epsilon: float = 1.0
     delta: float = 1e-6
@@ -59,28 +63,46 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
 
     @property
     def steps_(self) -> int:
-        """The paper's I: `steps`, or the fewest that reach `sigma`."""
+        """The paper's I, which is `steps`, or the fewest steps that `sigma` allows."""
         return self.schedule_.steps
 
     @abstractmethod
     def _build_schedule(self, **shared: Any) -> S: ...
 
     @abstractmethod
-    def _grounds(self) -> tuple[str, str]:
-        """What a certificate covers, and the theorem behind it."""
+    def _grounds(self) -> Grounds: ...
 
     def _schedule(self, state: State) -> S:
-        key = state.initial_size, state.records.columns
-        cached = self.__dict__.get("_cached_schedule")
-        if cached is None or cached[0] != key:
-            cached = self._cached_schedule = (
-                key,
-                self.plan(state.initial_size, state.records.columns - self.loss.fit_intercept),
-            )
-        return cached[1]
+        """Return the schedule for the state's initial size. The last one is kept, as planning takes a search."""
+        shape = (state.initial_size, state.records.columns - self.loss.fit_intercept)
+        planned: dict[tuple[int, int], S] = self.__dict__.get("_planned", {})
+        if shape not in planned:
+            planned = {shape: self.plan(*shape)}
+            self._planned = planned
+        return planned[shape]
 
     def plan(self, size: int, features: int) -> S:
-        """The schedule that `fit` would use on data of this shape: see its `steps` and `least_sigma()`."""
+        """Return the schedule that `fit` would use, without any data.
+
+        Parameters
+        ----------
+        size : int
+            The number of records.
+        features : int
+            The number of columns, without the intercept's.
+
+        Returns
+        -------
+        Schedule
+            Its ``steps`` are those of a request, and its ``least_sigma()`` is the least noise that they allow.
+
+        Examples
+        --------
+        >>> import certified
+        >>> loss = certified.losses.Logistic(l2=0.1, feature_bound=1.0, radius=10.0)
+        >>> certified.PerturbedDescent(loss, sigma=0.01).plan(size=1000, features=20).steps
+        8
+        """
         sigma = self.sigma
         if self.steps is None and sigma is None:
             sigma = DEFAULT_SCORE_NOISE / math.hypot(self.loss.feature_bound, self.loss.fit_intercept)
@@ -102,31 +124,33 @@ class NoisyDescent(ConvexUnlearner, Generic[S]):
 
     def _outgrown(self, size: int, initial_size: int) -> bool:
         # The penalty and the sample's size are tuned to the initial size, which growth makes stale too.
-        return super()._outgrown(size, initial_size) or (self.calibration == "exact" and size > 2 * initial_size)
+        doubled = self.calibration == "exact" and size > 2 * initial_size
+        return doubled or super()._outgrown(size, initial_size)
 
     def _publish(self, centre: Array, state: State, schedule: S, target: Target, purpose: str) -> DescentRelease:
-        source = noise.entropy(self.random_state, "noise", purpose, state.request)
-        params = noise.perturb(centre, target.sigma, source, schedule.mechanism.reach)
-        covers, theorem = self._grounds()
+        """Algorithm 3: add the target's noise to the centre, and certify the result."""
+        source = sampler.entropy(self.random_state, "noise", purpose, state.request)
+        params = sampler.perturb(centre, target.sigma, source, schedule.mechanism.noise_limit)
+        grounds = self._grounds()
         certificate = Certificate(
-            self.epsilon,
-            self.delta,
+            epsilon=self.epsilon,
+            delta=self.delta,
             sigma=target.sigma,
             distance=target.distance,
             sensitivity=target.distance + target.learning,
             request=state.request,
             size=len(state.records),
             initial_size=state.initial_size,
-            covers=covers,
-            theorem=theorem,
+            covers=grounds.covers,
+            theorem=grounds.theorem,
         )
         return DescentRelease(params, self.loss, certificate.under(self.random_state), state.schema)
 
 
-def optimise(objective: Objective, schedule: Schedule, tolerance: float) -> tuple[Array, float]:
-    """Algorithm 1: a point learned from scratch, and its distance bound, which is within `tolerance`."""
+def learn_from_scratch(objective: Objective, schedule: Schedule, tolerance: float) -> solver.Iterate:
+    """Algorithm 1: return an iterate within `tolerance` of the optimum, which owes nothing to earlier ones."""
     if not schedule.paper:
         return solver.minimise(objective, tolerance)
-    start = schedule.constants.optimum_bound
-    params = solver.descend(objective, np.zeros(objective.shape), schedule.learning_steps, start)
-    return params, schedule.learning_error(objective.rounding)
+    origin = np.zeros(objective.shape)
+    params = solver.descend(objective, origin, schedule.learning_steps, schedule.constants.optimum_bound)
+    return solver.Iterate(params=params, bound=schedule.learning_error(objective.rounding))

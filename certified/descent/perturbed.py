@@ -3,48 +3,53 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from certified.descent import paper_formulas as printed
-from certified.descent import solver
+from certified.descent import paper_formulas, solver
 from certified.descent.base import Centre
-from certified.descent.calibrated import COVERS, NoisyDescent, optimise
+from certified.descent.calibrated import COVERS, Grounds, NoisyDescent, learn_from_scratch
 from certified.descent.constants import Constants
 from certified.descent.objective import Objective
 from certified.descent.schedule import LEARNING_SHARE, Schedule, Target
+from certified.descent.solver import Iterate
 from certified.errors import choice, real
 from certified.lifecycle.base import Outcome
-from certified.lifecycle.inputs import Array
 from certified.lifecycle.records import Edit
 from certified.lifecycle.state import State
 from certified.mechanism.calibration import Mechanism
 from certified.mechanism.sampler import GRID
 
 _COVERS = COVERS.format("any requests, adaptive ones too")
+
+# The perfect variant keeps this in place of a secret. It shows that the last release was not loaded from a file.
+_MADE_HERE = "none needed"
+
 _THEOREMS = {
-    variant: f"Descent-to-Delete, Theorem {arxiv} (PMLR {pmlr}), with the bounds of docs/theory.md"
-    for variant, arxiv, pmlr in [
-        ("secret", 3.1, 9),
-        ("perfect", 3.2, 28),
-        ("regularized", 3.4, 10),
-        ("weak", 3.5, 30),
-    ]
+    "secret": "Theorem 3.1 (PMLR 9)",
+    "perfect": "Theorem 3.2 (PMLR 28)",
+    "regularized": "Theorem 3.4 (PMLR 10)",
+    "weak": "Theorem 3.5 (PMLR 30)",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class PerturbedSchedule(Schedule):
-    """Theorems 9, 10, 28 and 30."""
+    """The schedules of PMLR Theorems 9, 10, 28 and 30, as printed and as docs/theory/descent-to-delete.md sharpens them."""
 
     variant: str
 
     @cached_property
     def penalty(self) -> float:
         """The strong convexity that the variant adds to the loss."""
-        known = self.declared, self.initial_size, self.parameters, self.steps
         if self.variant == "regularized":
-            return printed.regularized_penalty(*known, self.epsilon, self.delta)
-        return printed.weak_penalty(*known, self.xi, self.epsilon, self.delta) if self.variant == "weak" else 0.0
+            return paper_formulas.regularized_penalty(
+                self.declared, self.initial_size, self.parameters, self.steps, self.epsilon, self.delta
+            )
+        if self.variant == "weak":
+            return paper_formulas.weak_penalty(
+                self.declared, self.initial_size, self.parameters, self.steps, self.xi, self.epsilon, self.delta
+            )
+        return 0.0
 
     @cached_property
     def constants(self) -> Constants:
@@ -55,79 +60,136 @@ class PerturbedSchedule(Schedule):
         return Mechanism.calibrate(self.epsilon, self.delta, self.parameters, bounded=self.variant == "perfect")
 
     @cached_property
-    def restart(self) -> float:
-        """How far from the last iterate a request may start, in units of σ."""
-        return self.mechanism.reach * (1 + GRID) if self.variant == "perfect" else 0.0
+    def restart_noise(self) -> float:
+        """How far from the last iterate a request may start, in units of σ. Only the perfect variant starts in noise."""
+        if self.variant == "perfect":
+            return self.mechanism.noise_limit * (1 + GRID)
+        return 0.0
+
+    @cached_property
+    def _feedback(self) -> float:
+        """t/μ, the restart's noise for each unit of the distance that the noise hides."""
+        return self.restart_noise / self.mechanism.shift
 
     def steps_at(self, request: int) -> int:
-        """T_i."""
+        """Return T_i, the steps that request i takes at least."""
         request = max(request, 1)
         if self.variant == "weak":
-            return math.ceil(printed.weak_steps(self.steps, request, self.xi))
+            return math.ceil(paper_formulas.weak_steps(self.steps, request, self.xi))
         if self.variant == "perfect" and self.paper:
-            return math.ceil(printed.perfect_steps(self.constants, self.parameters, self.steps, request, self.delta))
+            steps = paper_formulas.perfect_steps(self.constants, self.parameters, self.steps, request, self.delta)
+            return math.ceil(steps)
         return self.steps
 
     def rounding(self, size: int) -> float:
         return self.constants.rounding(size, self.parameters)
 
-    def reachable(self, request: int, size: int, rounding: float) -> float:
-        if self.paper:
-            return self._reachable_above_half(rounding)
-        c, noise = self.constants, self.restart / self.mechanism.shift
-        # The fixed point of e = γ^I (e + restart·σ + sensitivity), where σ is itself proportional to e.
-        kept = c.contraction(self.steps) * (1 + noise * (1 + LEARNING_SHARE))
-        if kept >= 1:
+    def steady_distance(self, request: int, size: int, rounding: float) -> float:
+        if not self.paper:
+            return self._distance_at_size(request, size, rounding)
+        if self.variant == "weak":
+            return self._printed_weak_distance(rounding)
+        return self._printed_distance(rounding)
+
+    def _distance_at_size(self, request: int, size: int, rounding: float) -> float:
+        """Solve e = γ^I (e + restart_noise × σ + sensitivity), in which σ is itself proportional to e."""
+        constants = self.constants
+        carried_over = constants.contraction(self.steps) * (1 + self._feedback * (1 + LEARNING_SHARE))
+        if carried_over >= 1:
             return math.inf
         # Earlier requests may have met fewer records, and the bound remembers about this many of them.
-        smallest = max(size - 2 * kept / (1 - kept), size / 2)
-        start = c.sensitivity(smallest) + rounding * (3 + 2 * noise)
-        return c.contraction(self.steps_at(request)) * start / (1 - kept) + 2 * rounding
+        remembered = 2 * carried_over / (1 - carried_over)
+        smallest_size = max(size - remembered, size / 2)
+        added = constants.sensitivity(smallest_size) + rounding * (3 + 2 * self._feedback)
+        return constants.contraction(self.steps_at(request)) * added / (1 - carried_over) + 2 * rounding
 
-    def _reachable_above_half(self, rounding: float) -> float:
-        c, steps, learning = self.constants, self.steps_at(1), self.learning_error(rounding)
-        moved = c.sensitivity(self.initial_size / 2)
-        if self.variant == "weak":
-            # e_i ≤ γ^T_i (e_0 + i·sensitivity), and i·γ^T_i peaks here.
-            peak = max((2 * self.xi * c.rate * steps) ** (-0.5 / self.xi), 1)
-            peak *= c.contraction(steps * peak ** (2 * self.xi))
-            return c.contraction(steps) * learning + peak * moved + 2 * rounding
-        noise = self.restart / self.mechanism.shift
-        kept = c.contraction(steps) * (1 + noise)
-        start = moved + noise * learning + rounding * (3 + 2 * noise)
-        return c.contraction(steps) * start / (1 - kept) + 2 * rounding if kept < 1 else math.inf
+    def _printed_distance(self, rounding: float) -> float:
+        """Solve the same equation for the printed steps, at every size down to half the initial one."""
+        contraction = self.constants.contraction(self.steps_at(1))
+        carried_over = contraction * (1 + self._feedback)
+        if carried_over >= 1:
+            return math.inf
+        sensitivity = self.constants.sensitivity(self.initial_size / 2)
+        added = sensitivity + self._feedback * self.learning_error(rounding) + rounding * (3 + 2 * self._feedback)
+        return contraction * added / (1 - carried_over) + 2 * rounding
+
+    def _printed_weak_distance(self, rounding: float) -> float:
+        """Bound e_i ≤ γ^T_i (e_0 + i × sensitivity) over every request i, through the peak of i × γ^T_i."""
+        constants = self.constants
+        steps = self.steps_at(1)
+        worst_request = max((2 * self.xi * constants.rate * steps) ** (-0.5 / self.xi), 1)
+        peak = worst_request * constants.contraction(steps * worst_request ** (2 * self.xi))
+        sensitivity = constants.sensitivity(self.initial_size / 2)
+        return constants.contraction(steps) * self.learning_error(rounding) + peak * sensitivity + 2 * rounding
 
     def printed_learning_steps(self) -> float:
-        return printed.learning_steps(self.constants, self.declared.lipschitz, self.initial_size, self.steps)
+        return paper_formulas.learning_steps(self.constants, self.declared.lipschitz, self.initial_size, self.steps)
 
     def printed_sigma(self) -> float:
-        c, n, steps, budget = self.constants, self.initial_size, self.steps, (self.epsilon, self.delta)
+        constants = self.constants
+        n = self.initial_size
         if self.variant == "weak":
-            return printed.weak_sigma(self.declared, self.penalty, n, steps, self.xi, *budget)
-        if self.variant != "perfect":
-            return printed.secret_sigma(c, self.declared.lipschitz + self.penalty * c.diameter, n, steps, *budget)
-        if steps < printed.perfect_least_steps(c, self.parameters, *budget):
-            return math.inf
-        return printed.perfect_sigma(c, n, steps, *budget)
-
-
-class Iterate(NamedTuple):
-    params: Array
-    bound: float  # on its distance to the optimum
+            return paper_formulas.weak_sigma(
+                self.declared, self.penalty, n, self.steps, self.xi, self.epsilon, self.delta
+            )
+        if self.variant == "perfect":
+            if self.steps < paper_formulas.perfect_least_steps(constants, self.parameters, self.epsilon, self.delta):
+                return math.inf
+            return paper_formulas.perfect_sigma(constants, n, self.steps, self.epsilon, self.delta)
+        lipschitz = self.declared.lipschitz + self.penalty * constants.diameter
+        return paper_formulas.secret_sigma(constants, lipschitz, n, self.steps, self.epsilon, self.delta)
 
 
 @dataclass(eq=False, kw_only=True)
 class PerturbedDescent(NoisyDescent[PerturbedSchedule]):
     """Descend from the last model after each request, and publish with Gaussian noise.
 
-    variant
-        "secret" continues from the noise-free iterate, which it keeps in memory. "perfect" keeps no secret
-        and continues from the last release. "regularized" and "weak" add a penalty of their own, so they take
-        losses with l2=0. "weak" takes i^(2·xi) × steps steps on request i.
-    calibration
-        "exact" is the tightest that is proved here. "paper" is the printed schedule and σ.
-    random_state
-        For tests: makes the noise repeatable, and the certificate promise nothing.
+    These are Algorithms 1 to 3 of Descent-to-Delete (Neel, Roth and Sharifi-Malvajerdi 2021). They minimise the
+    loss's mean over the current records by projected gradient descent, at one pass over the records a step. Each
+    release is (ε, δ)-indistinguishable from that of `retrained`, even if requests depend on earlier releases.
+
+    Parameters
+    ----------
+    loss : certified.losses.Loss
+        The loss and its declared bounds.
+    variant : {"secret", "perfect", "regularized", "weak"}, default="secret"
+        "secret" continues from the noise-free iterate, which it keeps in memory (Theorem 3.1). "perfect" keeps no
+        secret and continues from the last release, so it needs some least number of steps (Theorem 3.2). These two
+        need a loss with ``l2 > 0``. "regularized" (Theorem 3.4) and "weak" (Theorem 3.5) add a penalty of their own.
+        "weak" takes i^(2ξ) × `steps` steps on request i, so it cannot finish a long stream.
+    epsilon : float, default=1.0
+        The guarantee's ε. A value above 1000 gets the noise of 1000.
+    delta : float, default=1e-6
+        The guarantee's δ, at least 1e-300.
+    steps : int, optional
+        I, the steps of a request, up to 10⁷. The noise follows from them and from the current size.
+    sigma : float, optional
+        The noise on each parameter, from which the steps follow. Give this or `steps`, not both. With neither, noise
+        typically moves the score of the longest row by 0.01.
+    calibration : {"exact", "paper"}, default="exact"
+        "exact" is the tightest calibration that is proved here. "paper" is the printed schedule and σ, and is
+        refused where that is unsound. With `sigma`, it takes the fewest steps whose printed σ is no larger.
+    xi : float, default=1.0
+        ξ, from 1 to 10, by which the weak variant trades steps for accuracy. The other variants do not take it.
+    random_state : int, optional
+        For tests. It makes runs repeat, and the certificate promise nothing.
+
+    Notes
+    -----
+    The settings are fixed when the model is made. A batch of k records takes up to about log k/log(1/γ) extra steps,
+    where γ = (M−m)/(M+m). The model is refitted when the data fall below half their initial size and, with the exact
+    calibration, when they double. A condition number M/m above 10⁶ is refused, and so are more than 2²⁶ parameters.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import certified
+    >>> X = np.random.default_rng(0).normal(size=(500, 5)) / 4
+    >>> loss = certified.losses.Logistic(l2=0.1, feature_bound=1.0, radius=10.0)
+    >>> model = certified.PerturbedDescent(loss, sigma=0.01).fit(X, X[:, 0] > 0)
+    >>> certificate = model.delete([17, 42]).certificate
+    >>> certificate.epsilon, certificate.sigma, certificate.size
+    (1.0, 0.01, 498)
     """
 
     variant: str = "secret"
@@ -144,47 +206,57 @@ class PerturbedDescent(NoisyDescent[PerturbedSchedule]):
     def _build_schedule(self, **shared: Any) -> PerturbedSchedule:
         return PerturbedSchedule(variant=self.variant, **shared)
 
-    def _grounds(self) -> tuple[str, str]:
-        return _COVERS, _THEOREMS[self.variant]
+    def _grounds(self) -> Grounds:
+        theorem = f"Descent-to-Delete, {_THEOREMS[self.variant]}, with the bounds of docs/theory/descent-to-delete.md"
+        return Grounds(covers=_COVERS, theorem=theorem)
 
     def _learn(self, state: State, purpose: str) -> Outcome:
-        schedule, objective, target = self._problem(state)
-        iterate = Iterate(*optimise(objective, schedule, target.learning))
+        """Algorithm 1."""
+        schedule = self._schedule(state)
+        objective = Objective.over(self.loss, state.records, schedule.constants)
+        target = schedule.target(state.request, objective.size)
+        iterate = learn_from_scratch(objective, schedule, target.learning)
         return self._outcome(state, objective, target, iterate, purpose, refit=True)
 
     def _unlearn(self, state: State, edit: Edit) -> Outcome:
-        schedule, objective, target = self._problem(state)
-        constants, rounding = schedule.constants, objective.rounding
-        # A user's loss may have been edited since a saved release was made, and nothing could tell.
-        unchanged = state.secret is not None or self.loss.built_in
-        if self.variant == "perfect" and state.release is not None and unchanged:
-            last = state.release.certificate
-            start = objective.project(state.release.params)
-            bound = last.distance + schedule.restart * last.sigma + rounding
-        elif state.secret is not None:
-            start, bound = state.secret
-        else:
+        """Algorithm 2, which descends further wherever the scheduled steps would miss the target."""
+        schedule = self._schedule(state)
+        constants = schedule.constants
+        objective = Objective.over(self.loss, state.records, constants)
+        target = schedule.target(state.request, objective.size)
+        start = self._starting_point(state, objective)
+        if start is None:
             return self._learn(state, "request")
-        bound += constants.sensitivity(max(edit.patch.old_size, edit.patch.size), len(edit.added) + len(edit.removed))
-        steps = max(schedule.steps_at(state.request), constants.steps_between(bound, target.distance, rounding))
-        iterate = Iterate(solver.descend(objective, start, steps, bound), constants.after(steps, bound, rounding))
+        larger_size = max(edit.patch.old_size, edit.patch.size)
+        changed = len(edit.added) + len(edit.removed)
+        bound = start.bound + constants.sensitivity(larger_size, changed)
+        needed = constants.steps_between(bound, target.distance, objective.rounding)
+        steps = max(schedule.steps_at(state.request), needed)
+        iterate = Iterate(
+            params=solver.descend(objective, start.params, steps, bound),
+            bound=constants.after(steps, bound, objective.rounding),
+        )
         return self._outcome(state, objective, target, iterate, "request", refit=False)
 
-    def _problem(self, state: State) -> tuple[PerturbedSchedule, Objective, Target]:
-        schedule = self._schedule(state)
-        objective = Objective.over(self.loss, state.records, schedule.constants)
-        return schedule, objective, schedule.target(state.request, objective.size)
+    def _starting_point(self, state: State, objective: Objective) -> Iterate | None:
+        """Return where a request starts, with its distance to the old optimum, or None if it must learn again."""
+        if self.variant != "perfect":
+            return state.secret
+        # A user's loss may have been edited since a saved release was made, and nothing could tell.
+        same_loss = state.secret is not None or self.loss.built_in
+        if state.release is None or not same_loss:
+            return None
+        last = state.release.certificate
+        bound = last.distance + self._schedule(state).restart_noise * last.sigma + objective.rounding
+        return Iterate(params=objective.project(state.release.params), bound=bound)
 
     def _outcome(
-        self,
-        state: State,
-        objective: Objective,
-        target: Target,
-        iterate: Iterate,
-        purpose: str,
-        *,
-        refit: bool,
+        self, state: State, objective: Objective, target: Target, iterate: Iterate, purpose: str, *, refit: bool
     ) -> Outcome:
-        release = self._publish(iterate.params, state, self._schedule(state), target, purpose)
-        secret = "none needed" if self.variant == "perfect" else iterate
-        return Outcome(release, Centre(*iterate, lambda: [objective]), secret, objective.gradients, refit)
+        return Outcome(
+            release=self._publish(iterate.params, state, self._schedule(state), target, purpose),
+            centre=Centre(params=iterate.params, bound=iterate.bound, objectives=lambda: [objective]),
+            secret=_MADE_HERE if self.variant == "perfect" else iterate,
+            gradients=objective.gradients,
+            refit=refit,
+        )

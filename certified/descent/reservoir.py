@@ -14,16 +14,19 @@ class Draws:
         self.below: Callable[[int], int] = source.randrange
 
     def failures(self, k: int, n: int) -> int:
-        """The failures before the first success, in trials that succeed with probability k/n."""
-        block, count = n // k, 0
+        """Draw the number of failures before the first success, in trials that succeed with probability k/n."""
+        block = n // k
+        skipped = 0
         while self.all_fail(block, k, n):
-            count += block
-        while not self.all_fail(rest := self.below(block), k, n):
-            pass
-        return count + rest
+            skipped += block
+        # The success is in this block. Its place there is drawn by rejection.
+        while True:
+            place = self.below(block)
+            if self.all_fail(place, k, n):
+                return skipped + place
 
     def all_fail(self, trials: int, k: int, n: int) -> bool:
-        """True with probability (1 − k/n)^trials, for trials ≤ n/k."""
+        """Return True with probability (1 − k/n)^trials, for trials ≤ n/k."""
         # Round i is passed with probability C(trials, i)(k/n)^i, and the alternating sum of these is the power.
         i = 1
         while self.below(i * n) < (trials - i + 1) * k:
@@ -32,31 +35,39 @@ class Draws:
 
 
 class Reservoir:
-    """Each slot holds an independent, uniform draw from the current ids (PMLR Lemma 12).
+    """A sample whose slots each hold an independent, uniform draw from the current ids (PMLR Lemma 12).
 
-    `add` and `delete` return the slots that changed, in time that does not grow with the sample.
+    `add` and `delete` return the slots that changed, in time that does not grow with the sample. The paper deletes by
+    value, which is biased when records repeat (docs/theory/errata.md).
     """
 
     def __init__(self, size: int, ids: Sequence[Id], draws: Draws) -> None:
         self.slots: list[Id] = [0] * size
-        self._holding: defaultdict[Id, set[int]] = defaultdict(set)
+        self._slots_of: defaultdict[Id, set[int]] = defaultdict(set)
         self._fill(range(size), ids, draws)
 
     def add(self, new: Sequence[Id], size: int, draws: Draws) -> list[int]:
-        """Each slot takes a new record with probability len(new)/size, where `size` counts the new ones."""
-        changed, slot = [], -1
-        while (slot := slot + 1 + draws.failures(len(new), size)) < len(self.slots):
-            self._holding[self.slots[slot]].remove(slot)
+        """Give each slot a new record with probability len(new)/size, where `size` counts the new ones."""
+        changed = []
+        slot = draws.failures(len(new), size)
+        while slot < len(self.slots):
+            self._slots_of[self.slots[slot]].remove(slot)
             changed.append(slot)
+            slot += 1 + draws.failures(len(new), size)
         self._fill(changed, new, draws)
         return changed
 
     def delete(self, gone: Sequence[Id], remaining: Sequence[Id], draws: Draws) -> list[int]:
-        changed = sorted(slot for key in gone for slot in self._holding.pop(key, ()))
+        """Redraw every slot that holds a deleted record, from the remaining ones."""
+        changed: list[int] = []
+        for key in gone:
+            changed.extend(self._slots_of.pop(key, ()))
+        changed.sort()
         self._fill(changed, remaining, draws)
         return changed
 
     def _fill(self, slots: Sequence[int], ids: Sequence[Id], draws: Draws) -> None:
         for slot in slots:
-            key = self.slots[slot] = ids[draws.below(len(ids))]
-            self._holding[key].add(slot)
+            key = ids[draws.below(len(ids))]
+            self.slots[slot] = key
+            self._slots_of[key].add(slot)

@@ -1,4 +1,4 @@
-"""The exact baseline."""
+"""Retraining after every request, which is the exact baseline."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,26 @@ _COVERS = (
 
 @dataclass(eq=False, kw_only=True)
 class Retrain(ConvexUnlearner):
-    """Learn from scratch after every request, to rounding error and with no noise: ε = δ = 0."""
+    """Learn from scratch after every request, with no noise, so that ε = δ = 0.
+
+    Each release minimises the loss's mean over the current records, to rounding error. It is a function of those
+    records alone, and a request costs one fit.
+
+    Parameters
+    ----------
+    loss : certified.losses.Loss
+        The loss and its declared bounds. It needs ``l2 > 0``.
+    random_state : int, optional
+        It has no effect, since nothing is drawn. Every unlearner takes it.
+
+    Examples
+    --------
+    >>> import certified
+    >>> loss = certified.losses.Logistic(l2=0.1, feature_bound=1.0, radius=10.0)
+    >>> model = certified.Retrain(loss).fit([[-1.0], [-0.5], [0.5], [1.0]], [0, 0, 1, 1])
+    >>> model.delete([0]).certificate.epsilon
+    0.0
+    """
 
     def _check_settings(self) -> None:
         if self.loss.l2 == 0:
@@ -28,7 +47,8 @@ class Retrain(ConvexUnlearner):
 
     def _learn(self, state: State, purpose: str) -> Outcome:
         records = state.records
-        records.sort()  # deletions reorder the stored rows, and the order of a sum shows in its last bits
+        # Deletions reorder the stored rows, and the order of a sum shows in its last bits.
+        records.sort()
         objective = Objective.over(self.loss, records)
         params, bound = solver.minimise(objective)
         certificate = Certificate(
@@ -43,9 +63,12 @@ class Retrain(ConvexUnlearner):
             covers=_COVERS,
             theorem="Exact retraining",
         )
-        centre = Centre(params, bound, lambda: [objective])
         return Outcome(
-            DescentRelease(params, self.loss, certificate, state.schema), centre, None, objective.gradients, refit=True
+            release=DescentRelease(params, self.loss, certificate, state.schema),
+            centre=Centre(params=params, bound=bound, objectives=lambda: [objective]),
+            secret=None,
+            gradients=objective.gradients,
+            refit=True,
         )
 
     def _unlearn(self, state: State, edit: Edit) -> Outcome:

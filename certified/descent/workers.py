@@ -6,24 +6,28 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
 from functools import partial
-from typing import TypeVar
 
-R = TypeVar("R")
-
+# A forked process notes here which process it was forked from.
 _FORKED_FROM: list[int] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _FORKED_FROM.append(os.getppid()))
 
-AT_ONCE = 64  # tasks that exist at a time, which bounds the copies of records in flight
+# This many tasks exist at a time, which bounds the copies of records in flight.
+AT_ONCE = 64
 
 
 def check(executor: object) -> None:
-    """A forked worker would keep a copy of all that the caller then held, deleted records and secret state included."""
+    """Refuse anything but None or an executor whose workers were not forked from this process.
+
+    A forked worker would keep a copy of all that the caller then held, deleted records and secret state included.
+    """
     if executor is not None and not isinstance(executor, Executor):
         raise ValueError("executor must be a concurrent.futures.Executor, such as Dask's client.get_executor()")
-    if isinstance(executor, ProcessPoolExecutor) and next(
-        in_order(executor, iter([partial(_forked_from, os.getpid())]))
-    ):
+    if not isinstance(executor, ProcessPoolExecutor):
+        return
+    question = partial(_forked_from, os.getpid())
+    (forked,) = in_order(executor, iter([question]))
+    if forked:
         raise ValueError(
             'forked workers would keep deleted records; give the pool multiprocessing.get_context("spawn")'
         )
@@ -33,30 +37,37 @@ def _forked_from(caller: int) -> bool:
     return caller in _FORKED_FROM
 
 
-def in_order(executor: Executor | None, tasks: Iterator[Callable[[], R]]) -> Iterator[R]:
-    """The tasks' results. A task whose worker or executor is lost runs here, with the same result."""
+def in_order[R](executor: Executor | None, tasks: Iterator[Callable[[], R]]) -> Iterator[R]:
+    """Yield the tasks' results. A task whose worker or executor is lost runs here, with the same result."""
     if executor is None:
-        yield from (task() for task in tasks)
+        for task in tasks:
+            yield task()
         return
-    while some := list(itertools.islice(tasks, AT_ONCE)):
+    while batch := list(itertools.islice(tasks, AT_ONCE)):
         futures: list[Future[R] | None] = []
         try:
-            futures.extend(_submit(executor, task) for task in some)
-            for task, future in zip(some, futures, strict=True):
-                yield task() if future is None or _lost(future) else future.result()
+            futures.extend(_submit(executor, task) for task in batch)
+            for task, future in zip(batch, futures, strict=True):
+                if future is None or _lost(future):
+                    yield task()
+                else:
+                    yield future.result()
         finally:
             for future in filter(None, futures):
                 future.cancel()
 
 
-def _submit(executor: Executor, task: Callable[[], R]) -> Future[R] | None:
+def _submit[R](executor: Executor, task: Callable[[], R]) -> Future[R] | None:
+    """Return the task's future, or None if the executor is broken or shut down."""
     try:
-        return executor.submit(operator.call, task)  # as an argument, since an executor may cache functions
-    except Exception:  # it is broken or shut down, for which each kind of executor has an error of its own
+        # The task goes as an argument, since an executor may cache functions.
+        return executor.submit(operator.call, task)
+    except Exception:  # Each kind of executor has an error of its own for this.
         return None
 
 
-def _lost(future: Future[R]) -> bool:
+def _lost[R](future: Future[R]) -> bool:
+    """Wait for a task, and say whether it ended for want of a worker."""
     try:
         error = future.exception()
     except CancelledError:

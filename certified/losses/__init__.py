@@ -1,10 +1,12 @@
-"""Losses of a linear model that know their own constants. To add one, see docs/losses.md."""
+"""Losses of a linear model that know their own constants. `Loss` says how to write another."""
 
-from certified.losses.base import Binary, Classification, Loss, Regression
+from certified.losses.base import Loss
+from certified.losses.classification import Binary, Classification
 from certified.losses.hinge import SmoothedHinge
 from certified.losses.huber import Huber
 from certified.losses.logistic import Logistic
 from certified.losses.multinomial import Multinomial
+from certified.losses.regression import Regression
 from certified.losses.squared import Squared
 
 BUILT_IN: tuple[type[Loss], ...] = (Logistic, Multinomial, Squared, Huber, SmoothedHinge)

@@ -11,6 +11,7 @@ from certified.losses import BUILT_IN, Loss
 
 
 def describe(loss: Loss) -> dict[str, Any]:
+    """Return the loss's class and settings, as they will be after a trip through JSON."""
     settings = {setting.name: getattr(loss, setting.name) for setting in fields(loss)}
     description: dict[str, Any] = {"class": public_name(type(loss)), "settings": settings}
     if not loss.built_in:
@@ -20,10 +21,14 @@ def describe(loss: Loss) -> dict[str, Any]:
 
 
 def _plain(value: object) -> object:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else type(value).__name__
+    """Stand in for a setting that JSON cannot hold."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return type(value).__name__
 
 
 def rebuild(saved: dict[str, Any], given: Loss | None) -> Loss:
+    """Return the loss that `saved` describes. A user's own loss must be given again, as no code is read."""
     if given is not None:
         if describe(given) != saved:
             raise ValueError(f"the model was saved with another loss, and its certificate rests on it: {saved}")

@@ -47,7 +47,7 @@ def exact_calibration(budget: tuple[float, float]) -> Comparison:
 def bounded_noise(case: tuple[tuple[float, float], float]) -> Comparison:
     (epsilon, delta), d = case[0], round(case[1])
     mechanism = Mechanism.calibrate(epsilon, delta, d, bounded=True)
-    tail = mpmath.gammainc(d / 2, mechanism.reach**2 / 2, regularized=True)
+    tail = mpmath.gammainc(d / 2, mechanism.noise_limit**2 / 2, regularized=True)
     return Comparison(float(true_delta(mechanism.shift, epsilon) + (1 + mpmath.exp(epsilon)) * tail), delta, case="δ")
 
 

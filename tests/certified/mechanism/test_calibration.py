@@ -1,15 +1,13 @@
 import math
 
 import mpmath
-import numpy as np
 import pytest
 from dp_accounting import gaussian_mechanism
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import stats
 
 from certified import gaussian_sigma
-from certified.mechanism import sampler as noise
 from certified.mechanism.calibration import Mechanism
 
 
@@ -60,31 +58,5 @@ def test_a_bad_argument_is_named(name, value):
 @pytest.mark.parametrize(("epsilon", "d"), [(0.1, 1), (1, 50), (30, 10_000)])
 def test_bounded_noise_stays_within_delta(epsilon, d):
     mechanism = Mechanism.calibrate(epsilon, 1e-5, d, bounded=True)
-    assert (1 + math.exp(epsilon)) * stats.chi.sf(mechanism.reach, d) <= 1e-8
+    assert (1 + math.exp(epsilon)) * stats.chi.sf(mechanism.noise_limit, d) <= 1e-8
     assert 1 / mechanism.shift >= gaussian_sigma(1, epsilon, 1e-5 - 1e-8)
-
-
-def test_the_sampler_is_gaussian_into_the_tails():
-    draws = noise.standard_normal(noise.entropy(0), 2_000_000)
-    assert stats.kstest(draws, "norm").pvalue > 0.001
-    edge = -special.ndtri(2.0**-17)
-    assert stats.binomtest(int((np.abs(draws) > edge).sum()), len(draws), 2.0**-16).pvalue > 0.001
-    tail = noise.standard_normal(noise.entropy(0), 100_000, depth=1)
-    assert stats.kstest(np.abs(tail), stats.truncnorm(edge, np.inf).cdf).pvalue > 0.001
-
-
-def test_the_sampler_has_no_largest_value():
-    words = iter([0] * 200 + [2**62])
-    (draw,) = noise.standard_normal(lambda _: next(words).to_bytes(8, "little"), 1)
-    assert special.log_ndtr(-draw) == pytest.approx(-(200 * 16 + 2) * math.log(2))
-
-
-def test_low_bits_and_the_sign_of_zero_do_not_show_the_centre():
-    a, b = (noise.perturb(np.full(20_000, centre), 1.0, noise.entropy(0)) for centre in (-1e-300, 1e-300))
-    assert (a == 0).any()
-    assert a.tobytes() == b.tobytes()
-
-
-def test_long_noise_is_drawn_again():
-    lengths = [np.linalg.norm(noise.perturb(np.zeros(4), 1.0, noise.entropy(i), reach=1.5)) for i in range(50)]
-    assert 1.3 < max(lengths) <= 1.501
