@@ -1,4 +1,8 @@
-"""Attacks that look for what a release still knows. See docs/attacks.md."""
+"""Attacks that look for what a release still knows.
+
+Always attack the original and a retrained model too. A low score means something only if the attack works on the
+first and fails on the second.
+"""
 
 from empirical.attacks.inversion import invert
 from empirical.attacks.membership import Shadows

@@ -22,22 +22,56 @@ def invert(
     count: int = 4,
     seed: int = 0,
 ) -> Any:
-    """`count` inputs in [0, 1] that the network takes for class `label`, each descended to from slight noise.
+    """Find inputs that a network takes for a class, by gradient ascent from slight noise.
 
-    The steps are of equal length, and add up to `distance` for each pixel, in root mean square. Images pass through
-    a 3 × 3 median filter every `filter_every` steps.
+    Parameters
+    ----------
+    release : empirical.Release
+        The network to attack.
+    label : int
+        The class's number.
+    steps : int, default=1000
+        The number of steps, which are of equal length.
+    distance : float, default=0.15
+        What the steps add up to for each pixel, in root mean square.
+    filter_every : int, default=500
+        Images pass through a 3 × 3 median filter after this many steps.
+    count : int, default=4
+        The number of inputs to find.
+    seed : int, default=0
+        It draws the starting noise.
+
+    Returns
+    -------
+    ndarray of shape (count, ...)
+        Records with values in [0, 1].
+
+    Examples
+    --------
+    >>> import empirical
+    >>> from empirical import attacks, data, networks
+    >>> digits = data.load("digits")
+    >>> model = empirical.Retrain(networks.mlp(digits.shape, 10), epochs=2).fit(digits.X, digits.y)
+    >>> attacks.invert(model.release_, label=3, steps=50).shape
+    (4, 1, 8, 8)
     """
-    steps, filter_every = integer("steps", steps, 1, 10**6), integer("filter_every", filter_every, 1, 10**9)
-    start = 0.05 * np.random.default_rng(seed).random((integer("count", count, 1, 1000), *release.shape))
-    module, length = release.module().requires_grad_(False), real("distance", distance) * start[0].size ** 0.5 / steps
+    steps = integer("steps", steps, 1, 10**6)
+    filter_every = integer("filter_every", filter_every, 1, 10**9)
+    count = integer("count", count, 1, 1000)
+    start = 0.05 * np.random.default_rng(seed).random((count, *release.shape))
+    step_length = real("distance", distance) * start[0].size ** 0.5 / steps
+    classes = release.decision_function(start).shape[1]
+    others = np.arange(classes) != integer("label", label, 0, classes - 1)
+    module = release.module().requires_grad_(False)
     images = torch.from_numpy(start).to(next(module.parameters()))
-    others = np.arange(classes := release.decision_function(start).shape[1]) != integer("label", label, 0, classes - 1)
     for step in range(steps):
-        if step and step % filter_every == 0 and images.ndim == 4:
-            images = torch.from_numpy(ndimage.median_filter(images.cpu().numpy(), (1, 1, 3, 3))).to(images)
+        if step > 0 and step % filter_every == 0 and images.ndim == 4:
+            filtered = ndimage.median_filter(images.cpu().numpy(), (1, 1, 3, 3))
+            images = torch.from_numpy(filtered).to(images)
         logits = module(images.requires_grad_())
-        # The log-odds, whose gradient points as the cross-entropy's does and never underflows.
-        (slope,) = torch.autograd.grad((logits[:, label] - logits[:, others].logsumexp(1)).sum(), images)
-        slope = torch.nn.functional.normalize(slope.flatten(1)).view_as(images)
-        images = (images.detach() + length * slope).clamp(0, 1)
+        # The log-odds' gradient points as the cross-entropy's does, and never underflows.
+        log_odds = logits[:, label] - logits[:, others].logsumexp(1)
+        (gradient,) = torch.autograd.grad(log_odds.sum(), images)
+        direction = torch.nn.functional.normalize(gradient.flatten(1)).view_as(images)
+        images = (images.detach() + step_length * direction).clamp(0, 1)
     return images.cpu().numpy()

@@ -1,5 +1,6 @@
 """Amnesiac unlearning (Graves, Nagisetty and Ganesh 2021)."""
 
+import math
 import os
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 
 from certified.errors import integer
-from certified.lifecycle import files as storage
+from certified.lifecycle.files import Snapshot
 from certified.lifecycle.inputs import Id, Ids
 from empirical.central.log import Logged, UpdateLog
 from empirical.central.sgd import Central
@@ -20,12 +21,60 @@ from empirical.lifecycle.records import Records
 from empirical.lifecycle.state import State
 from empirical.release import Release
 
+# `State.memory` has three arrays. "removable" has the serial numbers of the records that may be deleted. For each
+# logged batch, "places" has its place in the log, and "batches" has its records' serial numbers, padded with this.
+_PADDING = -1
+
 
 @dataclass(eq=False, kw_only=True)
 class Amnesiac(Central):
-    """Log the update of every batch that holds a removable record. A deletion subtracts those that held its records.
+    """Log the updates of batches, and subtract those that held a deleted record.
 
-    The log takes `log_memory` bytes of memory, then a temporary file in `log_folder`, and `log_limit` bytes in all.
+    This is amnesiac unlearning (Graves, Nagisetty and Ganesh 2021). Subtraction is not retraining, because later
+    batches saw the update, and nothing is proved about what it forgets. Only the batches that hold a record marked as
+    `removable` are logged, so the method suits rare records.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+        It maps a batch of records to logits. A copy of it is trained, from the weights that it has.
+    log_memory : int, default=2**30
+        The bytes of the log that stay in memory. The rest goes to a nameless temporary file.
+    log_limit : int, default=2**35
+        The most bytes that the log may take in all. Training that would exceed this, or the free disk, is refused
+        before it starts.
+    log_folder : str, optional
+        Where the file is, by default the system's temporary folder. It is not saved, and `certified.load` takes it.
+    epochs : int, default=10
+        The epochs of a fit.
+    recovery : int, default=1
+        The epochs of training after each deletion.
+    learning_rate : float, default=0.05
+        The step size of plain SGD.
+    batch_size : int, default=64
+        The most records in a batch.
+    loss : {"cross-entropy", "squared"}, default="cross-entropy"
+        The training loss. The squared one is taken on one-hot labels.
+    device : str, optional
+        Where the records stay and training runs. The default is CUDA, then Apple's GPU, then the CPU.
+    random_state : int, optional
+        It makes runs repeat, on one device with one number of threads.
+
+    Notes
+    -----
+    Later training is logged too, `recovery` included. An update takes as many numbers as the network has parameters,
+    or fewer for a chain of linear layers. A subtracted update is overwritten, and never subtracted again.
+
+    Examples
+    --------
+    >>> import empirical
+    >>> from empirical import data, networks
+    >>> digits = data.load("digits")
+    >>> model = empirical.Amnesiac(networks.mlp(digits.shape, 10), epochs=2)
+    >>> model = model.fit(digits.X, digits.y, removable=digits.y == 3)
+    >>> release = model.delete_class(3)
+    >>> model.logged_batches_
+    0
     """
 
     recovery: int = 1
@@ -35,7 +84,7 @@ class Amnesiac(Central):
 
     _remembers: ClassVar[bool] = True
     _fixed: ClassVar[tuple[str, ...]] = ("batch_size",)
-    _local: ClassVar[tuple[str, ...]] = "network", "device", "log_folder"
+    _local: ClassVar[tuple[str, ...]] = ("network", "device", "log_folder")
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -55,6 +104,7 @@ class Amnesiac(Central):
 
     @property
     def logged_batches_(self) -> int:
+        """The number of batches whose updates are in the log."""
         return len(self._current().state.memory["places"])
 
     def _new_log(self, network: Network) -> UpdateLog:
@@ -65,11 +115,9 @@ class Amnesiac(Central):
         if marked.shape != (len(new),) or (len(new) and marked.dtype != bool):
             raise ValueError(f"removable must be true or false for each of the {len(new)} records")
         if state.log is None:
-            # The removable records' serial numbers; and for each logged batch, its place and its records' numbers, then −1s.
-            none = np.empty(0, np.int64)
-            state = state._replace(
-                log=self._new_log(state.network), memory={"removable": none, "places": none, "batches": none[:, None]}
-            )
+            empty = np.empty(0, np.int64)
+            memory = {"removable": empty, "places": empty, "batches": empty[:, None]}
+            state = state._replace(log=self._new_log(state.network), memory=memory)
         serials = np.fromiter(new.values(), np.int64)[marked.astype(bool)]
         return state.remembering({"removable": np.r_[state.memory["removable"], serials]})
 
@@ -77,59 +125,77 @@ class Amnesiac(Central):
         return {"removable": np.isin(state.records.owners, state.memory["removable"])}
 
     def _advance(self, state: State, passes: int, checkpoint: Checkpoint | None = None) -> State:
-        state.log.require(passes * min(-(-len(state.records) // self.batch_size), len(state.memory["removable"])))
+        steps = math.ceil(len(state.records) / self.batch_size)
+        most_logged = min(steps, len(state.memory["removable"]))
+        state.log.require(passes * most_logged)
         return super()._advance(state, passes, checkpoint)
 
     def _pass(self, state: State) -> State:
         records = state.records
-        lesson = self._lesson(state, records.labels)
-        batches = np.where(lesson.shares > 0, records.owners[lesson.rows], -1)
-        steps = np.flatnonzero(np.isin(batches, state.memory["removable"]).any(axis=1))
-        places = np.array(state.log.reserve(len(steps)), np.int64)
-        with state.log.recording(dict(zip(steps.tolist(), places.tolist(), strict=True))) as log:
-            state = self._study(state, lesson, records.slots, log)
-        parts = state.memory["batches"], batches[steps]
-        width = max(part.shape[1] for part in parts)
-        batches = np.vstack([np.pad(part, ((0, 0), (0, width - part.shape[1])), constant_values=-1) for part in parts])
-        return state.remembering({"places": np.r_[state.memory["places"], places], "batches": batches})
+        batches = self._batches(state, records.labels)
+        serials = np.where(batches.shares > 0, records.owners[batches.rows], _PADDING)
+        holds_removable = np.isin(serials, state.memory["removable"]).any(axis=1)
+        steps = np.flatnonzero(holds_removable)
+        places = state.log.reserve(len(steps))
+        with state.log.recording(dict(zip(steps.tolist(), places, strict=True))) as log:
+            state = self._train_on(state, batches, records.slots, log)
+        return state.remembering(
+            {
+                "places": np.r_[state.memory["places"], np.array(places, np.int64)],
+                "batches": _stack_padded(state.memory["batches"], serials[steps]),
+            }
+        )
 
     def _forget(self, state: State, gone: Records) -> State:
-        removable, places, batches = (state.memory[name] for name in ("removable", "places", "batches"))
+        removable = state.memory["removable"]
+        places = state.memory["places"]
+        batches = state.memory["batches"]
         if unmarked := np.count_nonzero(~np.isin(gone.owners, removable)):
             raise ValueError(
                 f"{unmarked} of these records were not marked as removable, so their batches are not logged"
             )
-        # A logged batch's records are all here still: it is subtracted when the first of them goes.
-        slots = np.empty(state.records.count, np.int64)
-        slots[state.records.owners], slots[gone.owners] = state.records.slots, gone.slots
-        touched, total = (
-            np.isin(batches, gone.owners).any(axis=1),
-            torch.zeros_like(state.weights[: state.network.size]),
-        )
-        for place, batch in zip(places[touched].tolist(), batches[touched], strict=True):
-            state.log.add_to(total, place, gone.X[torch.as_tensor(slots[batch[batch >= 0]], device=total.device)])
+        # A logged batch's records are all here still, since it is subtracted when the first of them goes.
+        slot_of_serial = np.empty(state.records.count, np.int64)
+        slot_of_serial[state.records.owners] = state.records.slots
+        slot_of_serial[gone.owners] = gone.slots
+        touched = np.isin(batches, gone.owners).any(axis=1)
+        total = torch.zeros_like(state.weights[: state.network.size])
+        for place, serials in zip(places[touched].tolist(), batches[touched], strict=True):
+            slots = slot_of_serial[serials[serials != _PADDING]]
+            rows = gone.X[torch.as_tensor(slots, device=total.device)]
+            state.log.add_to(total, place, rows)
         memory = {
             "removable": removable[~np.isin(removable, gone.owners)],
             "places": places[~touched],
             "batches": batches[~touched],
         }
-        return state._replace(weights=state.network.moved(state.weights, -total), memory=memory).renormalised()
+        weights = state.network.moved(state.weights, -total)
+        return state._replace(weights=weights, memory=memory).renormalised()
 
     def _settle(self) -> None:
         super()._settle()
         if self._now is not None:
             self._now.state.log.keep(self._now.state.memory["places"])
 
-    def _snapshot(self, state: State) -> storage.Snapshot:
+    def _snapshot(self, state: State) -> Snapshot:
         snapshot = super()._snapshot(state)
-        snapshot.arrays.update({f"log.{place}": Logged(state.log, place) for place in state.memory["places"].tolist()})
+        for place in state.memory["places"].tolist():
+            snapshot.arrays[f"log.{place}"] = Logged(state.log, place)
         return snapshot
 
-    def _restore(self, snapshot: storage.Snapshot) -> State:
+    def _restore(self, snapshot: Snapshot) -> State:
         state = super()._restore(snapshot)
-        log, saved = self._new_log(state.network), state.memory["places"]
-        log.require(len(saved))
-        places = np.array(log.reserve(len(saved)), np.int64)
-        for place, old in zip(places.tolist(), saved.tolist(), strict=True):
-            log.write(place, np.asarray(snapshot.arrays[f"log.{old}"]))
-        return state._replace(log=log).remembering({"places": places})
+        log = self._new_log(state.network)
+        saved_places = state.memory["places"].tolist()
+        log.require(len(saved_places))
+        places = log.reserve(len(saved_places))
+        for place, saved_place in zip(places, saved_places, strict=True):
+            log.write(place, np.asarray(snapshot.arrays[f"log.{saved_place}"]))
+        return state._replace(log=log).remembering({"places": np.array(places, np.int64)})
+
+
+def _stack_padded(*tables: Any) -> Any:
+    """Stack tables of batches, padding the narrower ones on the right."""
+    width = max(table.shape[1] for table in tables)
+    padded = [np.pad(table, ((0, 0), (0, width - table.shape[1])), constant_values=_PADDING) for table in tables]
+    return np.vstack(padded)

@@ -14,14 +14,76 @@ from empirical.lifecycle.state import State
 
 @dataclass(eq=False, kw_only=True)
 class Retrain(Central):
-    """The reference: a deletion trains from the initial weights again."""
+    """Train from the initial weights again after each deletion.
+
+    This is the reference for the other methods, and the only one of them that erases a record.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+        It maps a batch of records to logits. A copy of it is trained, from the weights that it has.
+    epochs : int, default=10
+        The epochs of a fit.
+    recovery : int, default=0
+        The epochs of training after each deletion.
+    learning_rate : float, default=0.05
+        The step size of plain SGD.
+    batch_size : int, default=64
+        The most records in a batch.
+    loss : {"cross-entropy", "squared"}, default="cross-entropy"
+        The training loss. The squared one is taken on one-hot labels.
+    device : str, optional
+        Where the records stay and training runs. The default is CUDA, then Apple's GPU, then the CPU.
+    random_state : int, optional
+        It makes runs repeat, on one device with one number of threads.
+
+    Examples
+    --------
+    >>> import empirical
+    >>> from empirical import data, networks
+    >>> digits = data.load("digits")
+    >>> model = empirical.Retrain(networks.mlp(digits.shape, 10), epochs=2).fit(digits.X, digits.y)
+    >>> model.delete([17, 42]).predict_proba(digits.X_test[:5]).shape
+    (5, 10)
+    """
 
     _retrains: ClassVar[bool] = True
 
 
 @dataclass(eq=False, kw_only=True)
 class FineTune(Central):
-    """Only go on training on the rest, for `recovery` epochs. The paper calls this naive retraining."""
+    """Only go on training on the remaining records after a deletion.
+
+    Graves, Nagisetty and Ganesh (2021) call this naive retraining. Nothing is proved about what it forgets.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+        It maps a batch of records to logits. A copy of it is trained, from the weights that it has.
+    epochs : int, default=10
+        The epochs of a fit.
+    recovery : int, default=1
+        The epochs of training after each deletion.
+    learning_rate : float, default=0.05
+        The step size of plain SGD.
+    batch_size : int, default=64
+        The most records in a batch.
+    loss : {"cross-entropy", "squared"}, default="cross-entropy"
+        The training loss. The squared one is taken on one-hot labels.
+    device : str, optional
+        Where the records stay and training runs. The default is CUDA, then Apple's GPU, then the CPU.
+    random_state : int, optional
+        It makes runs repeat, on one device with one number of threads.
+
+    Examples
+    --------
+    >>> import empirical
+    >>> from empirical import data, networks
+    >>> digits = data.load("digits")
+    >>> model = empirical.FineTune(networks.mlp(digits.shape, 10), epochs=2).fit(digits.X, digits.y)
+    >>> model.delete([17, 42]).predict_proba(digits.X_test[:5]).shape
+    (5, 10)
+    """
 
     recovery: int = 1
 
@@ -31,9 +93,42 @@ class FineTune(Central):
 
 @dataclass(eq=False, kw_only=True)
 class Relabel(Central):
-    """Train for `relabel_epochs` on the rest and on `copies` of each deleted record, with random wrong labels.
+    """Train on the remaining records, and on copies of the deleted ones with random wrong labels.
 
-    A deleted class is relabelled once. The copies last for the request alone.
+    The method is that of Graves, Nagisetty and Ganesh (2021). The copies last for the request alone. Nothing is
+    proved about what it forgets.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+        It maps a batch of records to logits. A copy of it is trained, from the weights that it has.
+    copies : int, default=5
+        The copies of each deleted record. `delete_class` makes one.
+    relabel_epochs : int, default=1
+        The epochs of training with the copies.
+    epochs : int, default=10
+        The epochs of a fit.
+    recovery : int, default=0
+        The epochs of training after each deletion.
+    learning_rate : float, default=0.05
+        The step size of plain SGD.
+    batch_size : int, default=64
+        The most records in a batch.
+    loss : {"cross-entropy", "squared"}, default="cross-entropy"
+        The training loss. The squared one is taken on one-hot labels.
+    device : str, optional
+        Where the records stay and training runs. The default is CUDA, then Apple's GPU, then the CPU.
+    random_state : int, optional
+        It makes runs repeat, on one device with one number of threads.
+
+    Examples
+    --------
+    >>> import empirical
+    >>> from empirical import data, networks
+    >>> digits = data.load("digits")
+    >>> model = empirical.Relabel(networks.mlp(digits.shape, 10), epochs=2).fit(digits.X, digits.y)
+    >>> model.delete([17, 42]).predict_proba(digits.X_test[:5]).shape
+    (5, 10)
     """
 
     copies: int = 5
@@ -45,15 +140,19 @@ class Relabel(Central):
         self.relabel_epochs = integer("relabel_epochs", self.relabel_epochs, 1, MAX_PASSES)
 
     def _forget(self, state: State, gone: Records) -> State:
-        return self._mislead(state, gone, self.copies)
+        return self._train_on_wrong_labels(state, gone, self.copies)
 
     def _forget_class(self, state: State, gone: Records) -> State:
-        return self._mislead(state, gone, 1)
+        return self._train_on_wrong_labels(state, gone, 1)
 
-    def _mislead(self, state: State, gone: Records, copies: int) -> State:
-        classes, rng = state.network.classes, state.generator("labels", state.request)
-        wrong = (np.tile(gone.labels, copies) + rng.integers(1, classes, copies * len(gone))) % classes
-        labels, slots = np.r_[state.records.labels, wrong], np.r_[state.records.slots, np.tile(gone.slots, copies)]
+    def _train_on_wrong_labels(self, state: State, gone: Records, copies: int) -> State:
+        classes = state.network.classes
+        rng = state.generator("labels", state.request)
+        offsets = rng.integers(1, classes, copies * len(gone))
+        wrong_labels = (np.tile(gone.labels, copies) + offsets) % classes
+        labels = np.r_[state.records.labels, wrong_labels]
+        slots = np.r_[state.records.slots, np.tile(gone.slots, copies)]
         for _ in range(self.relabel_epochs):
-            state = self._study(state, self._lesson(state, labels), slots)._replace(passes=state.passes + 1)
+            state = self._train_on(state, self._batches(state, labels), slots)
+            state = state._replace(passes=state.passes + 1)
         return state.renormalised()

@@ -12,70 +12,78 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from empirical.engine import batched_mlp as chain
+from empirical.engine import batched_mlp
 from empirical.engine.flat_network import Network
 from empirical.engine.training import Log
 
-BLOCK = 2**25  # bytes. Large blocks get huge pages, whose faults cost far less
+# Memory is taken in blocks of this many bytes. Large blocks get huge pages, whose faults cost far less.
+BLOCK = 2**25
 
 
 class UpdateLog:
-    """A chain's update is a sum of outer products, and is kept as their factors where that is smaller.
+    """The updates of batches of up to `batch_size` records: `memory` bytes of them in memory, and `limit` in all.
 
-    The file has no name, so that it goes when the process does.
+    A chain's update is a sum of outer products, and is kept as their factors where that is smaller. The file, in
+    `folder`, has no name, so that it goes when the process does.
     """
 
     def __init__(self, network: Network, batch_size: int, memory: int, limit: int, folder: str | None) -> None:
-        self._network, self._widths = network, chain.factor_widths(network.chain or [], network.parameters)
+        self._network = network
+        self._limit = limit
+        self._folder = folder
+        self._widths = batched_mlp.factor_widths(network.chain or [], network.parameters)
         self._factored = 0 < sum(self._widths) * batch_size < network.size
-        self._staging = network.initial.new_zeros(
-            (sum(self._widths), batch_size) if self._factored else (network.size,)
-        )
+        shape = (sum(self._widths), batch_size) if self._factored else (network.size,)
+        # Training writes here when it cannot write to an update's place directly.
+        self._staging = network.initial.new_zeros(shape)
         self._blank = self._staging.cpu().numpy().copy()
-        self._limit, self._folder, self._in_memory = limit, folder, memory // self._blank.nbytes
-        self._height = max(min(BLOCK // self._blank.nbytes, self._in_memory), 1)
+        self._places_in_memory = memory // self._blank.nbytes
+        self._places_in_block = max(min(BLOCK // self._blank.nbytes, self._places_in_memory), 1)
         self._blocks: dict[int, Any] = {}
         self._file: IO[bytes] | None = None
         self.used: set[int] = set()
 
     def require(self, count: int) -> None:
         """Refuse `count` more updates if they would not fit."""
-        total, each = len(self.used) + count, self._blank.nbytes
-        more_disk = (total - max(self._in_memory, len(self.used))) * each
-        if count and total * each > self._limit:
-            room = f"log_limit is {_size(self._limit)}"
-        elif more_disk > 0 and more_disk > (free := shutil.disk_usage(self._folder or tempfile.gettempdir()).free):
-            room = f"the disk of log_folder has {_size(free)} free"
-        else:
-            return
-        raise ValueError(
-            f"the log of updates would take up to {_size(total * each)}, but {room}; make room, mark fewer records as "
-            "removable, or use fewer epochs or larger batches"
-        )
+        places = len(self.used) + count
+        needed = places * self._blank.nbytes
+        if count and needed > self._limit:
+            raise _no_room(needed, f"log_limit is {_size(self._limit)}")
+        new_on_disk = places - max(self._places_in_memory, len(self.used))
+        if new_on_disk > 0:
+            free = shutil.disk_usage(self._folder or tempfile.gettempdir()).free
+            if new_on_disk * self._blank.nbytes > free:
+                raise _no_room(needed, f"the disk of log_folder has {_size(free)} free")
 
     def reserve(self, count: int) -> list[int]:
-        places = list(itertools.islice(itertools.filterfalse(self.used.__contains__, itertools.count()), count))
+        """Take the lowest free places."""
+        free = itertools.filterfalse(self.used.__contains__, itertools.count())
+        places = list(itertools.islice(free, count))
         self.used.update(places)
         return places
 
     @contextlib.contextmanager
-    def recording(self, places: dict[int, int]) -> Iterator[Log]:
-        """For training to write the update of each step in `places` to its place."""
-        waiting: list[int] = []
+    def recording(self, place_of_step: dict[int, int]) -> Iterator[Log]:
+        """Give training a log that writes the update of each of these steps to its place."""
+        staged_for: list[int] = []
 
-        def log(step: int) -> Tensor | None:
-            if waiting:
-                self.write(waiting.pop(), self._staging.cpu().numpy())
-            if (place := places.get(step)) is None:
+        def flush() -> None:
+            if staged_for:
+                self.write(staged_for.pop(), self._staging.cpu().numpy())
+
+        def entry(step: int) -> Tensor | None:
+            flush()
+            place = place_of_step.get(step)
+            if place is None:
                 return None
-            if place < self._in_memory and self._staging.is_cpu:
+            if self._in_memory(place) and self._staging.is_cpu:
                 return torch.from_numpy(self._row(place))
-            waiting.append(place)
+            staged_for.append(place)
             return self._staging
 
         try:
-            yield Log(log, self._factored)
-            log(-1)
+            yield Log(entry=entry, factored=self._factored)
+            flush()
         finally:
             self._staging.zero_()
 
@@ -85,48 +93,56 @@ class UpdateLog:
         if not self._factored:
             total += entry
             return
-        batch = rows.flatten(1).T
-        factors = [*entry[None, :, : batch.shape[1]].split(self._widths, 1), batch[None]]
-        passed = zip(reversed(self._network.chain or []), factors[1::2], factors[::2], strict=True)
-        chain.descend(passed, self._network.split(total[None]))
+        assert self._network.chain is not None
+        kept = entry[None, :, : len(rows)].split(self._widths, 1)
+        update = batched_mlp.restore_update(self._network.chain, kept, rows.flatten(1).T[None])
+        batched_mlp.add_update(update, self._network.split(total[None]))
 
     def write(self, place: int, update: Any) -> None:
+        """Store an update, given as a NumPy array."""
         if update.shape != self._blank.shape:
             raise ValueError("the log was made with another batch size, or with a network that is written differently")
-        if place < self._in_memory:
+        if self._in_memory(place):
             self._row(place)[:] = update
         else:
             self._seek(place).write(update.data)
 
     def read(self, place: int) -> Any:
-        if place < self._in_memory:
+        """Return an update, as a NumPy array that must not be changed."""
+        if self._in_memory(place):
             return self._row(place)
-        return np.frombuffer(self._seek(place).read(self._blank.nbytes), self._blank.dtype).reshape(self._blank.shape)
+        content = self._seek(place).read(self._blank.nbytes)
+        return np.frombuffer(content, self._blank.dtype).reshape(self._blank.shape)
 
     def keep(self, places: Any) -> None:
-        """Overwrite all other updates, and give back the space that is then unused. Safe to repeat."""
+        """Overwrite all other updates, and give back the space that is then unused. It is safe to repeat."""
         if len(places) == len(self.used):
             return
         kept = set(places.tolist())
-        blocks = {place // self._height for place in kept if place < self._in_memory}
-        end = max(self._offset(max(kept, default=-1) + 1), 0)
+        kept_blocks = {place // self._places_in_block for place in kept if self._in_memory(place)}
+        file_end = max(self._offset(max(kept, default=-1) + 1), 0)
         for place in self.used - kept:
-            in_a_block = place < self._in_memory and place // self._height in self._blocks
-            if in_a_block or 0 <= self._offset(place) < end:
+            in_a_block = self._in_memory(place) and place // self._places_in_block in self._blocks
+            stays_in_file = 0 <= self._offset(place) < file_end
+            if in_a_block or stays_in_file:
                 self.write(place, self._blank)
-        self._blocks = {number: block for number, block in self._blocks.items() if number in blocks}
+        self._blocks = {number: block for number, block in self._blocks.items() if number in kept_blocks}
         if self._file is not None:
-            self._file.truncate(end)
+            self._file.truncate(file_end)
         self.used = kept
 
+    def _in_memory(self, place: int) -> bool:
+        return place < self._places_in_memory
+
     def _row(self, place: int) -> Any:
-        number, row = divmod(place, self._height)
+        number, row = divmod(place, self._places_in_block)
         if number not in self._blocks:
-            self._blocks[number] = np.empty((self._height, *self._blank.shape), self._blank.dtype)
+            self._blocks[number] = np.empty((self._places_in_block, *self._blank.shape), self._blank.dtype)
         return self._blocks[number][row]
 
     def _offset(self, place: int) -> int:
-        return (place - self._in_memory) * self._blank.nbytes
+        """Return where a place is in the file, which is negative for one in memory."""
+        return (place - self._places_in_memory) * self._blank.nbytes
 
     def _seek(self, place: int) -> IO[bytes]:
         if self._file is None:
@@ -140,11 +156,21 @@ class Logged:
     """An update that is read when NumPy asks for it, so that saving a log holds one at a time."""
 
     def __init__(self, log: UpdateLog, place: int) -> None:
-        self._log, self._place = log, place
+        self._log = log
+        self._place = place
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._log.read(self._place), dtype)
 
 
+def _no_room(needed: int, reason: str) -> ValueError:
+    return ValueError(
+        f"the log of updates would take up to {_size(needed)}, but {reason}; make room, mark fewer records as "
+        "removable, or use fewer epochs or larger batches"
+    )
+
+
 def _size(count: int) -> str:
-    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.3g} MiB"
+    if count >= 2**30:
+        return f"{count / 2**30:,.1f} GiB"
+    return f"{count / 2**20:,.3g} MiB"

@@ -1,5 +1,6 @@
 """Minibatch SGD over records that one party holds, which every record-level method here trains with."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from certified.errors import integer
 from certified.lifecycle.inputs import Ids
 from certified.lifecycle.lock import exclusive
-from empirical.engine.training import Lesson, Log, train
+from empirical.engine.training import Batches, Log, train
 from empirical.lifecycle import inputs
 from empirical.lifecycle.base import MAX_PASSES, File, Learner
 from empirical.lifecycle.records import Records
@@ -18,7 +19,7 @@ from empirical.release import Release
 
 @dataclass(eq=False, kw_only=True)
 class Central(Learner):
-    """Records are the unit that is added and deleted."""
+    """The base of the methods that add and delete single records."""
 
     epochs: int = 10
 
@@ -41,10 +42,21 @@ class Central(Learner):
 
     @exclusive
     def delete_class(self, label: int) -> Release:
-        """Delete every record of a class, in one request. The network keeps its output."""
+        """Delete every record of a class, in one request. The network keeps its output for the class.
+
+        Parameters
+        ----------
+        label : int
+            The class's number. Some current record must have it.
+
+        Returns
+        -------
+        Release
+        """
         state = self._current().state
-        records, label = state.records, integer("label", label, 0, state.network.classes - 1)
-        ids = [key for key, each in zip(records.units, records.labels.tolist(), strict=True) if each == label]
+        records = state.records
+        label = integer("label", label, 0, state.network.classes - 1)
+        ids = list(itertools.compress(records.units, records.labels == label))
         if not ids:
             raise ValueError(f"no current record is of class {label}")
         return self._delete(ids, self._forget_class)
@@ -52,16 +64,17 @@ class Central(Learner):
     def _forget_class(self, state: State, gone: Records) -> State:
         return self._forget(state, gone)
 
-    def _lesson(self, state: State, labels: Any) -> Lesson:
-        """The batches of `state`'s next epoch, as positions among records with these labels."""
-        return Lesson.shuffled(
-            np.arange(len(labels)), labels, self.batch_size, state.generator("batches", state.passes)
-        )
+    def _batches(self, state: State, labels: Any) -> Batches:
+        """Draw the batches of `state`'s next epoch, as positions among records with these labels."""
+        rng = state.generator("batches", state.passes)
+        return Batches.shuffled(np.arange(len(labels)), labels, self.batch_size, rng)
 
-    def _study(self, state: State, lesson: Lesson, slots: Any, log: Log | None = None) -> State:
-        lessons = [lesson._replace(rows=slots[lesson.rows])]
-        (weights,) = train(state.network, state.weights, state.records.X, lessons, self.learning_rate, self._slope, log)
-        return state._replace(weights=weights[0])
+    def _train_on(self, state: State, batches: Batches, slots: Any, log: Log | None = None) -> State:
+        """Take a step on each batch. `slots` has the row of the store for each position in the batches."""
+        stored = batches._replace(rows=slots[batches.rows])
+        (models,) = train(state.network, state.weights, state.records.X, [stored], self.learning_rate, self._slope, log)
+        return state._replace(weights=models[0])
 
     def _pass(self, state: State) -> State:
-        return self._study(state, self._lesson(state, state.records.labels), state.records.slots)
+        batches = self._batches(state, state.records.labels)
+        return self._train_on(state, batches, state.records.slots)

@@ -6,28 +6,66 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import attention
 
 from certified.errors import integer, real
 from certified.lifecycle.inputs import Id
 from certified.lifecycle.lock import exclusive
 from empirical.central.sgd import Central
 from empirical.engine import losses
-from empirical.engine.flat_network import Network, flatten
-from empirical.engine.training import Lesson
+from empirical.engine.curvature import top_singular_value
+from empirical.engine.flat_network import flatten
+from empirical.engine.training import Batches
 from empirical.lifecycle.records import Records
 from empirical.lifecycle.state import State
 
+# `State.memory` has the number of "steps" so far, and every measured "curvature". By each record's serial number, it
+# has the record's "exposure", which is the sum of its steps η/b, and the epochs at which it "joined" and "left".
+# A record that is still here leaves at this epoch.
 NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(eq=False, kw_only=True)
 class UnrollingSGD(Central):
-    """A deletion adds back (η m / b) ∇L(w₀, x) for a record x that was seen m times in batches of b.
+    """Undo a record's steps with one gradient, taken at the initial weights.
 
-    `sd_strength` is the SD loss's γ. The Hessian is measured `curvature_samples` times an epoch, for
-    `unlearning_error`.
+    This is the single-gradient unlearning of Thudi, Deza, Chandrasekaran and Papernot (2022). For a record x that was
+    seen m times in batches of b, at the learning rate η, a deletion gives w″ = w + (η m/b) ∇L(w₀, x). Start from a
+    trained network, since that gradient stands for the later ones only while the weights stay near w₀. Nothing is
+    proved about what it forgets.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+        It maps a batch of records to logits. A copy of it is trained, from the weights that it has.
+    sd_strength : float, default=0.0
+        γ in the SD loss, which is the training loss plus γ times the logits' standard deviation. The authors' code
+        also divides by the number of classes.
+    curvature_samples : int, default=1
+        How often in an epoch the top singular value of a batch's Hessian is measured, for `unlearning_error`.
+    epochs : int, default=10
+        The epochs of a fit.
+    recovery : int, default=0
+        The epochs of training after each deletion.
+    learning_rate : float, default=0.05
+        The step size of plain SGD.
+    batch_size : int, default=64
+        The most records in a batch.
+    loss : {"cross-entropy", "squared"}, default="cross-entropy"
+        The training loss. The squared one is taken on one-hot labels.
+    device : str, optional
+        Where the records stay and training runs. The default is CUDA, then Apple's GPU, then the CPU.
+    random_state : int, optional
+        It makes runs repeat, on one device with one number of threads.
+
+    Examples
+    --------
+    >>> import empirical
+    >>> from empirical import data, networks
+    >>> digits = data.load("digits")
+    >>> model = empirical.UnrollingSGD(networks.mlp(digits.shape, 10), epochs=1).fit(digits.X, digits.y)
+    >>> release = model.delete([17])
+    >>> model.verification_error() < 0.01
+    True
     """
 
     sd_strength: float = 0.0
@@ -53,89 +91,107 @@ class UnrollingSGD(Central):
         return losses.with_deviation(super()._slope, self.sd_strength)
 
     def _welcome(self, state: State, new: dict[Id, int], **marks: Any) -> State:
-        # By serial number: the sum of a record's steps η/b, and the epochs at which it came and went.
-        fresh = {"exposure": 0.0, "joined": state.passes, "left": NEVER}
-        state = state if state.memory else state.remembering({"steps": np.array(0), "curvature": np.empty(0)})
+        if not state.memory:
+            state = state.remembering({"steps": np.array(0), "curvature": np.empty(0)})
+        extended = {}
+        for name, value in {"exposure": 0.0, "joined": state.passes, "left": NEVER}.items():
+            added = np.full(len(new), value)
+            extended[name] = np.r_[state.memory.get(name, added[:0]), added]
+        return state.remembering(extended)
+
+    def _stretches(self, batches: Batches) -> Iterator[Batches]:
+        """Cut an epoch into the runs of steps after which the curvature is measured."""
+        count = min(max(self.curvature_samples, 1), len(batches.rows))
+        for number, steps in enumerate(np.array_split(np.arange(len(batches.rows)), count)):
+            yield Batches(
+                rows=batches.rows[steps],
+                targets=batches.targets[steps],
+                shares=batches.shares[steps],
+                seed=batches.seed + number,
+            )
+
+    def _pass(self, state: State) -> State:
+        records = state.records
+        batches = self._batches(state, records.labels)
+        curvatures = []
+        for stretch in self._stretches(batches):
+            state = self._train_on(state, stretch, records.slots)
+            if self.curvature_samples:
+                last_batch = stretch.rows[-1, stretch.shares[-1] > 0]
+                rows = records.rows(last_batch)
+                labels = torch.as_tensor(records.labels[last_batch], device=self._device)
+                curvatures.append(top_singular_value(state.network, state.weights, rows, labels, self._slope))
+        exposure = state.memory["exposure"].copy()
+        exposure[records.owners] += self.learning_rate * np.bincount(batches.rows.ravel(), batches.shares.ravel())
         return state.remembering(
             {
-                name: np.r_[state.memory.get(name, np.full(0, value)), np.full(len(new), value)]
-                for name, value in fresh.items()
+                "exposure": exposure,
+                "steps": np.array(state.memory["steps"] + len(batches.rows)),
+                "curvature": np.r_[state.memory["curvature"], curvatures],
             }
         )
 
-    def _parts(self, lesson: Lesson) -> Iterator[Lesson]:
-        count = min(max(self.curvature_samples, 1), len(lesson.rows))
-        for number, arrays in enumerate(zip(*(np.array_split(each, count) for each in lesson[:3]), strict=True)):
-            yield Lesson(arrays[0], arrays[1], arrays[2], lesson.seed + number)
-
-    def _pass(self, state: State) -> State:
-        records, memory, found = state.records, state.memory, []
-        lesson = self._lesson(state, records.labels)
-        for part in self._parts(lesson):
-            state = self._study(state, part, records.slots)
-            if self.curvature_samples:
-                batch = part.rows[-1, part.shares[-1] > 0]
-                labels = torch.as_tensor(records.labels[batch], device=self._device)
-                found.append(top_singular_value(state.network, state.weights, records.rows(batch), labels, self._slope))
-        exposure = memory["exposure"].copy()
-        exposure[records.owners] += self.learning_rate * np.bincount(lesson.rows.ravel(), lesson.shares.ravel())
-        steps, curvature = np.array(memory["steps"] + len(lesson.rows)), np.r_[memory["curvature"], found]
-        return state.remembering({"exposure": exposure, "steps": steps, "curvature": curvature})
-
     def _forget(self, state: State, gone: Records) -> State:
-        network, left = state.network, state.memory["left"].copy()
-        network.load(state._replace(weights=network.initial).renormalised().weights)
+        network = state.network
+        at_start = state._replace(weights=network.initial).renormalised()
+        network.load(at_start.weights)
+        rows = gone.rows()
         labels = torch.as_tensor(gone.labels, device=self._device)
         exposure = torch.as_tensor(state.memory["exposure"][gone.owners]).to(state.weights)
         change = torch.zeros_like(state.weights[: network.size])
-        for rows, some, shares in zip(
-            *(each.split(network.chunk) for each in (gone.rows(), labels, exposure)), strict=True
-        ):
-            change += flatten(network.backward(rows, some, shares, self._slope))
+        for first in range(0, len(gone), network.chunk):
+            chunk = slice(first, first + network.chunk)
+            change += flatten(network.backward(rows[chunk], labels[chunk], exposure[chunk], self._slope))
+        left = state.memory["left"].copy()
         left[gone.owners] = state.passes
-        return state._replace(weights=network.moved(state.weights, change)).remembering({"left": left}).renormalised()
+        state = state._replace(weights=network.moved(state.weights, change))
+        return state.remembering({"left": left}).renormalised()
 
     @exclusive
     def verification_error(self) -> float:
-        """|w″ − w′|, where w′ is trained from w₀ on the same batches with the deleted records left out of them."""
+        """Measure how far the weights are from those of training without the deleted records.
+
+        This replays all training so far.
+
+        Returns
+        -------
+        float
+            ‖w″ − w′‖, where w′ is trained from w₀ on the same batches with the deleted records left out of them.
+        """
         state = self._current().state
-        records, replay = state.records, state._replace(weights=state.network.initial)
-        for epoch in range(state.passes if len(records) else 0):
-            present = np.flatnonzero((state.memory["joined"] <= epoch) & (epoch < state.memory["left"]))
-            now = np.minimum(np.searchsorted(records.owners, present), len(records) - 1)
-            lesson = self._lesson(state._replace(passes=epoch), records.labels[now])
-            lesson = lesson._replace(shares=lesson.shares * (records.owners[now] == present)[lesson.rows])
-            for part in self._parts(lesson):
-                replay = self._study(replay, part, records.slots[now])
-        return float((state.weights - replay.weights)[: state.network.size].norm())
+        replay = state._replace(weights=state.network.initial)
+        if len(state.records):
+            for epoch in range(state.passes):
+                replay = self._replay_epoch(replay._replace(passes=epoch))
+        difference = state.weights - replay.weights
+        return float(difference[: state.network.size].norm())
+
+    def _replay_epoch(self, replay: State) -> State:
+        """Repeat an epoch's batches. A record that has gone since is replaced by another, with a share of 0."""
+        records = replay.records
+        was_present = (replay.memory["joined"] <= replay.passes) & (replay.passes < replay.memory["left"])
+        serials = np.flatnonzero(was_present)
+        positions = np.minimum(np.searchsorted(records.owners, serials), len(records) - 1)
+        still_here = records.owners[positions] == serials
+        batches = self._batches(replay, records.labels[positions])
+        batches = batches._replace(shares=batches.shares * still_here[batches.rows])
+        for stretch in self._stretches(batches):
+            replay = self._train_on(replay, stretch, records.slots[positions])
+        return replay
 
     @exclusive
     def unlearning_error(self) -> float:
-        """η² (t − 1)/2 · |w_t − w₀| · σ_avg after t steps: a proxy for the verification error, and no bound on it."""
+        """Compute the paper's cheap proxy for the verification error. It is no bound on it.
+
+        Returns
+        -------
+        float
+            η² (t − 1)/2 · ‖w − w₀‖ · σ_avg after t steps, where σ_avg is the mean of the measured curvatures.
+        """
         state = self._current().state
-        if len(state.memory["curvature"]) == 0:
+        curvatures = state.memory["curvature"]
+        if len(curvatures) == 0:
             raise ValueError("the Hessian has not been measured; train with curvature_samples of 1 or more")
-        moved = float((state.weights - state.network.initial)[: state.network.size].norm())
-        return float(self.learning_rate**2 * (state.memory["steps"] - 1) / 2 * moved * state.memory["curvature"].mean())
-
-
-@torch.enable_grad()
-def top_singular_value(network: Network, weights: Tensor, rows: Tensor, labels: Tensor, slope: losses.Slope) -> float:
-    """Of the mean loss's Hessian, by power iteration on Hessian-vector products."""
-    network.load(weights)
-    with attention.sdpa_kernel(attention.SDPBackend.MATH):  # the fused kernels have no second derivative
-        gradients = network.backward(rows, labels, weights.new_full((len(rows),), 1 / len(rows)), slope, graph=True)
-    gradient = torch.cat([each.reshape(-1) for each in gradients])
-    vector, value = torch.randn(network.size, generator=torch.Generator().manual_seed(0)).to(weights), 0.0
-    for _ in range(100):
-        network.gradients += len(rows)
-        try:
-            products = torch.autograd.grad(
-                gradient, network.parameters, vector / vector.norm(), retain_graph=True, materialize_grads=True
-            )
-        except NotImplementedError as error:
-            raise ValueError(f"the network has no second derivative, so pass curvature_samples=0: {error}") from error
-        vector, previous = flatten(products), value
-        if (value := float(vector.norm())) - previous <= 1e-3 * value:
-            break
-    return value
+        change = state.weights - state.network.initial
+        distance = float(change[: state.network.size].norm())
+        return float(self.learning_rate**2 * (state.memory["steps"] - 1) / 2 * distance * curvatures.mean())

@@ -1,4 +1,4 @@
-"""Give each record a client, and mark one client's records with a backdoor."""
+"""Share records out among clients."""
 
 from typing import Any
 
@@ -8,47 +8,68 @@ from certified.errors import integer, real
 
 
 def iid(y: Any, clients: int, seed: int = 0) -> Any:
-    """Each record's client, from 0 to `clients` − 1, in equal shares."""
-    return np.random.default_rng(seed).permutation(len(y)) % integer("clients", clients, 1, len(y))
+    """Share the records out at random, in equal numbers.
+
+    Parameters
+    ----------
+    y : array of shape (records,)
+        The labels, of which only the number matters.
+    clients : int
+        The number of clients.
+    seed : int, default=0
+        It draws the shares.
+
+    Returns
+    -------
+    ndarray of shape (records,)
+        Each record's client, from 0 to `clients` − 1.
+
+    Examples
+    --------
+    >>> from empirical import data
+    >>> sorted(data.iid([0, 1, 0, 1], clients=2).tolist())
+    [0, 0, 1, 1]
+    """
+    clients = integer("clients", clients, 1, len(y))
+    return np.random.default_rng(seed).permutation(len(y)) % clients
 
 
 def dirichlet(y: Any, clients: int, beta: float, seed: int = 0) -> Any:
-    """Each class is shared out in proportions drawn from Dirichlet(β): the smaller β, the fewer classes a client has."""
-    y, rng = np.asarray(y), np.random.default_rng(seed)
-    clients, beta, owners = (
-        integer("clients", clients, 1, len(y)),
-        real("beta", beta, 1e-3, 1e6, closed=True),
-        np.empty(len(y), np.int64),
-    )
+    """Share each class out in proportions drawn from a Dirichlet distribution.
+
+    Parameters
+    ----------
+    y : array of shape (records,)
+        The labels.
+    clients : int
+        The number of clients. Each gets at least one record.
+    beta : float
+        The concentration β, from 1e-3 to 1e6. The smaller it is, the fewer classes a client has.
+    seed : int, default=0
+        It draws the shares.
+
+    Returns
+    -------
+    ndarray of shape (records,)
+        Each record's client, from 0 to `clients` − 1.
+
+    Examples
+    --------
+    >>> from empirical import data
+    >>> set(data.dirichlet([0, 1] * 50, clients=3, beta=0.5).tolist())
+    {0, 1, 2}
+    """
+    y = np.asarray(y)
+    clients = integer("clients", clients, 1, len(y))
+    beta = real("beta", beta, 1e-3, 1e6, closed=True)
+    rng = np.random.default_rng(seed)
+    owners = np.empty(len(y), np.int64)
     for label in np.unique(y):
         members = rng.permutation(np.flatnonzero(y == label))
-        owners[members] = np.repeat(np.arange(clients), rng.multinomial(len(members), rng.dirichlet([beta] * clients)))
-    for empty in np.flatnonzero(np.bincount(owners, minlength=clients) == 0):  # takes one from the largest
-        owners[rng.choice(np.flatnonzero(owners == np.bincount(owners).argmax()))] = empty
+        counts = rng.multinomial(len(members), rng.dirichlet([beta] * clients))
+        owners[members] = np.repeat(np.arange(clients), counts)
+    # A client that is left with nothing takes a record from the largest.
+    for empty in np.flatnonzero(np.bincount(owners, minlength=clients) == 0):
+        largest = np.bincount(owners).argmax()
+        owners[rng.choice(np.flatnonzero(owners == largest))] = empty
     return owners
-
-
-def with_trigger(X: Any, inset: int = 0) -> Any:
-    """A copy of images of shape (records, channels, height, width), with 2 × 2 pixels set to 1.
-
-    They are `inset` pixels in from the last corner, which a convolution without padding barely sees.
-    """
-    marked = np.array(X)
-    if marked.ndim != 4:
-        raise ValueError(f"a trigger needs images of shape (records, channels, height, width), not {marked.shape}")
-    place = slice(-2 - integer("inset", inset, 0, max(min(marked.shape[2:]) - 2, 0)), -inset or None)
-    marked[..., place, place] = 1
-    return marked
-
-
-def plant_backdoor(
-    X: Any, y: Any, owned: Any, label: int = 9, share: float = 0.8, seed: int = 0, inset: int = 0
-) -> tuple[Any, Any]:
-    """Copies in which a `share` of the records where `owned` is true have the trigger and `label`."""
-    X, y, owned = np.array(X), np.array(y), np.asarray(owned)
-    if owned.dtype != bool or owned.shape != (len(X),):
-        raise ValueError("owned must be true or false for each record, as `clients == 0` is")
-    count = round(real("share", share, 0, 1, closed=True) * owned.sum())
-    chosen = np.random.default_rng(seed).permutation(np.flatnonzero(owned))[:count]
-    X[chosen], y[chosen] = with_trigger(X[chosen], inset), label
-    return X, y

@@ -3,21 +3,24 @@
 import hashlib
 import http.client
 import tempfile
+import urllib.error
 import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
 
 class Source(NamedTuple):
-    address: str  # of the folder
-    files: dict[str, tuple[int, str]]  # name → size and SHA-256
+    """The address of a publisher's folder, and each file's size and SHA-256 by its name."""
+
+    address: str
+    files: dict[str, tuple[int, str]]
 
 
 IDX_FILES = "train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"
 
 
 def _idx(address: str, *sums: tuple[int, str]) -> Source:
-    return Source(address, {f"{name}.gz": each for name, each in zip(IDX_FILES, sums, strict=True)})
+    return Source(address, {f"{name}.gz": expected for name, expected in zip(IDX_FILES, sums, strict=True)})
 
 
 # The sizes and checksums are those that TensorFlow Datasets records.
@@ -53,15 +56,28 @@ def fetch(source: Source, folder: Path) -> None:
     for name, (size, checksum) in source.files.items():
         if (folder / name).exists():
             continue
-        address, digest = f"{source.address}/{name}", hashlib.sha256()
+        address = f"{source.address}/{name}"
         with tempfile.TemporaryDirectory(dir=folder, prefix=".download.") as drafts:
+            draft = Path(drafts, name)
             try:
-                with urllib.request.urlopen(address, timeout=60) as response, open(Path(drafts, name), "wb") as draft:
-                    while draft.tell() <= size and (piece := response.read(1 << 20)):
-                        digest.update(piece)
-                        draft.write(piece)
+                received = _download(address, draft, size)
             except (OSError, http.client.HTTPException) as error:
                 raise OSError(f"cannot download {address}: {error}; put the file in {folder} yourself") from error
-            if digest.hexdigest() != checksum:
+            if received != checksum:
                 raise OSError(f"{address} is not the published file: its SHA-256 differs, so it was not kept")
-            Path(drafts, name).replace(folder / name)
+            draft.replace(folder / name)
+
+
+def _download(address: str, path: Path, size: int) -> str:
+    """Write a response to `path`, stopping once it exceeds `size`, and return its SHA-256."""
+    try:
+        response = urllib.request.urlopen(address, timeout=60)
+    except urllib.error.HTTPError as error:
+        error.close()  # The error is a response too, and holds its connection open.
+        raise
+    digest = hashlib.sha256()
+    with response, open(path, "wb") as file:
+        while file.tell() <= size and (piece := response.read(1 << 20)):
+            digest.update(piece)
+            file.write(piece)
+    return digest.hexdigest()

@@ -14,7 +14,19 @@ from empirical.data.download import SOURCES, fetch
 
 @dataclass(frozen=True)
 class Images:
-    """Features are float32, with images as (records, channels, height, width). Labels are positions in `classes`."""
+    """A data set, divided into training and test records. Get one from `load`, or from `Images.of`.
+
+    Attributes
+    ----------
+    name : str
+        What reports call it.
+    classes : tuple
+        The original labels, in order.
+    X, X_test : ndarray of float32
+        The features. Images have shape (records, channels, height, width).
+    y, y_test : ndarray of shape (records,)
+        The labels, as positions in `classes`.
+    """
 
     name: str
     classes: tuple[Any, ...]
@@ -25,19 +37,45 @@ class Images:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one record."""
         return tuple(self.X.shape[1:])
 
     @classmethod
     def of(cls, X: Any, y: Any, X_test: Any = None, y_test: Any = None, *, name: str = "your data") -> "Images":
-        """From arrays or CPU tensors. Pixels of 0 to 255 are divided by 255, and a last axis of 1 or 3 is taken for the channels.
+        """Make a data set from arrays or CPU tensors.
 
-        Without a test set, a fifth of the records is held out.
+        Parameters
+        ----------
+        X : array of shape (records, ...)
+            The features. Pixels of 0 to 255 are divided by 255, and an image's last axis of 1 or 3 is taken for its
+            channels.
+        y : array of shape (records,)
+            The labels, of two classes or more.
+        X_test, y_test : array, optional
+            The test records. Without them, a fifth of the records is held out.
+        name : str, default="your data"
+            What reports call it.
+
+        Returns
+        -------
+        Images
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from empirical import data
+        >>> images = data.Images.of(np.zeros((10, 32, 32, 3)), ["cat", "dog"] * 5)
+        >>> images.X.shape, images.classes
+        ((8, 3, 32, 32), ('cat', 'dog'))
         """
         X = np.asarray(X)
         y = formats.labels(X, np.asarray(y))
         if X_test is None:
             train, test = formats.held_out(len(y))
-            X, y, X_test, y_test = X[train], y[train], X[test], y[test]
+            X_test = X[test]
+            y_test = y[test]
+            X = X[train]
+            y = y[train]
         X_test = np.asarray(X_test)
         y_test = formats.labels(X_test, np.asarray(y_test))
         if X.shape[1:] != X_test.shape[1:]:
@@ -49,34 +87,78 @@ class Images:
             raise ValueError(f"{name} needs two classes or more, and records to train and to test on")
         if X.dtype.kind not in "biuf" or X_test.dtype.kind not in "biuf":
             raise ValueError("the features must be real numbers")
-        # Pixels of 0 to 255 are often saved as wider integers or as floats.
-        top = 255 if (X.ndim > 2 or X.dtype == np.uint8) and X.min() >= 0 and 127 < X.max() <= 255 else 1
+        scale = _pixel_scale(X)
         return cls(
-            name, tuple(classes.tolist()), _pixels(X, top), labels[: len(y)], _pixels(X_test, top), labels[len(y) :]
+            name=name,
+            classes=tuple(classes.tolist()),
+            X=_pixels(X, scale),
+            y=labels[: len(y)],
+            X_test=_pixels(X_test, scale),
+            y_test=labels[len(y) :],
         )
 
     def subset(self, size: int) -> "Images":
-        """With `size` training records and at most as many test records, drawn at random but always the same."""
-        kept = np.random.default_rng(0).permutation(len(self.y))[: integer("size", size, 1, len(self.y))]
-        tested = np.random.default_rng(0).permutation(len(self.y_test))[:size]
-        return replace(self, X=self.X[kept], y=self.y[kept], X_test=self.X_test[tested], y_test=self.y_test[tested])
+        """Return a smaller data set, drawn at random but always the same.
+
+        Parameters
+        ----------
+        size : int
+            The number of training records. There are at most as many test records.
+
+        Returns
+        -------
+        Images
+        """
+        size = integer("size", size, 1, len(self.y))
+        train = np.random.default_rng(0).permutation(len(self.y))[:size]
+        test = np.random.default_rng(0).permutation(len(self.y_test))[:size]
+        return replace(self, X=self.X[train], y=self.y[train], X_test=self.X_test[test], y_test=self.y_test[test])
 
 
-def _pixels(X: Any, top: int) -> Any:
+def _pixel_scale(X: Any) -> int:
+    """Return 255 for pixels of 0 to 255, which are often saved as wider integers or as floats, and otherwise 1."""
+    could_be_pixels = X.ndim > 2 or X.dtype == np.uint8
+    if could_be_pixels and X.min() >= 0 and 127 < X.max() <= 255:
+        return 255
+    return 1
+
+
+def _pixels(X: Any, scale: int) -> Any:
+    """Return the features over `scale`, with an image's channels first."""
     if X.ndim == 3:
         X = X[:, None]
     elif X.ndim == 4 and X.shape[3] in (1, 3) and X.shape[1] not in (1, 3):
         X = X.transpose(0, 3, 1, 2)
-    return np.divide(X, top, dtype=np.float32, order="C")
+    return np.divide(X, scale, dtype=np.float32, order="C")
 
 
 def load(
     name: str | os.PathLike[str] = "digits", folder: str | os.PathLike[str] | None = None, *, download: bool = False
 ) -> Images:
-    """scikit-learn's "digits"; "mnist", "fashion-mnist", "cifar-10" or "cifar-100"; or the path of an .npz file.
+    """Load a data set of images, with pixels in [0, 1].
 
-    The four named sets are read from `folder`, by default ~/.cache/convex-unlearning/NAME. With `download`, files
-    that it lacks are fetched from their publishers.
+    Parameters
+    ----------
+    name : str or path, default="digits"
+        "digits" ships with scikit-learn. "mnist" and "fashion-mnist" are read from their four IDX files, compressed
+        or not. "cifar-10" and "cifar-100" are read from the binary version, as its archive or unpacked. A path
+        that ends in .npz has the arrays x_train, y_train, x_test and y_test, or X and y, of up to 8 GiB.
+    folder : str or path, optional
+        Where the files of a named data set are, or up to two levels above them. The default is
+        ``~/.cache/convex-unlearning/NAME``.
+    download : bool, default=False
+        Whether to fetch missing files from their publishers. A file is kept only if its SHA-256 is the published one.
+
+    Returns
+    -------
+    Images
+
+    Examples
+    --------
+    >>> from empirical import data
+    >>> digits = data.load("digits")
+    >>> digits.X.shape, digits.X_test.shape
+    ((1438, 1, 8, 8), (359, 1, 8, 8))
     """
     key = os.fspath(name).lower()
     if key == "digits":
@@ -88,15 +170,18 @@ def load(
         if not key.endswith(".npz"):
             raise ValueError(f"data must be digits, {', '.join(SOURCES)} or an .npz file, not {os.fspath(name)!r}")
         return Images.of(*formats.npz(Path(name)), name=Path(name).name)
-    place = Path.home() / ".cache" / "convex-unlearning" / key if folder is None else Path(folder)
-
-    def read() -> Images:
-        return Images.of(*(formats.cifar(place, key) if key in formats.CIFAR_FILES else formats.idx(place)), name=key)
-
+    if folder is None:
+        folder = Path.home() / ".cache" / "convex-unlearning" / key
     try:
-        return read()
+        return _read_published(key, Path(folder))
     except FileNotFoundError as error:
         if not download:
             raise FileNotFoundError(f"{error}; name the folder that has {key}, or ask for a download") from error
-    fetch(SOURCES[key], place)
-    return read()
+    fetch(SOURCES[key], Path(folder))
+    return _read_published(key, Path(folder))
+
+
+def _read_published(name: str, folder: Path) -> Images:
+    if name in formats.CIFAR_FILES:
+        return Images.of(*formats.cifar(folder, name), name=name)
+    return Images.of(*formats.idx(folder), name=name)

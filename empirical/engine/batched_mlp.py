@@ -1,104 +1,92 @@
-"""Networks that are a chain of linear layers, whose passes are written out so that many can run as one."""
+"""The passes of a chain of linear layers, written out so that many models can run as one.
+
+Each parameter has a leading axis for the models, and each layer's values have shape (models, width, records).
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
-from torch.overrides import TorchFunctionMode
+from torch import Tensor
 
 
 class Activation(NamedTuple):
-    apply: Callable[[Tensor], Tensor]  # in place
-    slope: Callable[[Tensor], Tensor]  # from its output
+    """`apply` works in place, and `slope` gives the derivative from the activation's output."""
+
+    apply: Callable[[Tensor], Tensor]
+    slope: Callable[[Tensor], Tensor]
 
 
-_ACTIVATIONS: dict[Any, Activation] = {
-    **dict.fromkeys([functional.relu, torch.relu, Tensor.relu], Activation(Tensor.relu_, Tensor.sign)),
-    **dict.fromkeys([torch.tanh, Tensor.tanh], Activation(Tensor.tanh_, lambda output: 1 - output * output)),
-}
-_RESHAPES = torch.flatten, Tensor.flatten, torch.reshape, Tensor.reshape, Tensor.view
+RELU = Activation(apply=Tensor.relu_, slope=Tensor.sign)
+TANH = Activation(apply=Tensor.tanh_, slope=lambda output: 1 - output * output)
 
 
-class Link(NamedTuple):
-    """A layer. `weight` and `bias` are positions in the list of parameters."""
+class Layer(NamedTuple):
+    """A linear layer. `weight` and `bias` are positions in the list of parameters."""
 
     weight: int
     bias: int | None
     activation: Activation | None = None
 
 
-class Recorder(TorchFunctionMode):
-    """Notes what a forward pass does, so that a chain is recognised however its class is written."""
+class Factors(NamedTuple):
+    """A layer's gradient is the product of the loss's slopes at its outputs with its inputs."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.calls: list[tuple[Any, tuple[Any, ...], Any]] = []
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if isinstance(result, Tensor) or not (
-            func in (Tensor.size, Tensor.dim, Tensor.__len__) or isinstance(result, torch.Size)
-        ):
-            # Gradients are off inside a custom autograd function, whose backward pass may be anything.
-            self.calls.append((func if torch.is_grad_enabled() else None, args, result))
-        return result
-
-    def chain(self, batch: Tensor, logits: Tensor, parameters: list[nn.Parameter]) -> list[Link] | None:
-        """The layers, if the pass was a chain that used each trainable parameter once and did nothing else."""
-        unused = {id(parameter): place for place, parameter in enumerate(parameters)}
-        links: list[Link] = []
-        for func, args, result in self.calls:
-            if not args or args[0] is not batch or getattr(result, "dtype", None) != batch.dtype:
-                return None
-            if func is functional.linear and batch.ndim == 2 and len(args) == 3:
-                if any(each is not None and id(each) not in unused for each in args[1:]):
-                    return None
-                links.append(Link(unused.pop(id(args[1])), unused.pop(id(args[2]), None)))
-            elif func in _ACTIVATIONS and links and links[-1].activation is None:
-                links[-1] = links[-1]._replace(activation=_ACTIVATIONS[func])
-            elif not (func in _RESHAPES and result.shape == (len(batch), batch[0].numel())):
-                return None
-            batch = result
-        return links if batch is logits and not unused else None
+    layer: Layer
+    inputs: Tensor
+    slopes: Tensor
 
 
-def forward(chain: list[Link], parameters: list[Tensor], rows: Tensor) -> list[Tensor]:
-    """Each layer's inputs, then the logits. All have shape (models, width, records), like `rows`."""
+def forward(chain: list[Layer], parameters: list[Tensor], rows: Tensor) -> list[Tensor]:
+    """Return each layer's inputs, and then the logits."""
     values = [rows]
-    for weight, bias, activation in chain:
-        value = torch.bmm(parameters[weight], values[-1])
-        if bias is not None:
-            value += parameters[bias][..., None]
-        values.append(value if activation is None else activation.apply(value))
+    for layer in chain:
+        value = torch.bmm(parameters[layer.weight], values[-1])
+        if layer.bias is not None:
+            value += parameters[layer.bias][..., None]
+        if layer.activation is not None:
+            value = layer.activation.apply(value)
+        values.append(value)
     return values
 
 
-def backward(
-    chain: list[Link], parameters: list[Tensor], values: list[Tensor], slopes: Tensor
-) -> Iterator[tuple[Link, Tensor, Tensor]]:
-    """From the last layer to the first: its inputs, and the slopes at its outputs. The caller may then change it."""
+def backward(chain: list[Layer], parameters: list[Tensor], values: list[Tensor], slopes: Tensor) -> Iterator[Factors]:
+    """Yield the gradient's factors, from the last layer to the first. The caller may change a layer once it has them."""
     for depth in reversed(range(len(chain))):
-        link = chain[depth]
-        if link.activation is not None:
-            slopes = slopes * link.activation.slope(values[depth + 1])
-        earlier = torch.bmm(parameters[link.weight].mT, slopes) if depth else slopes
-        yield link, values[depth], slopes
-        slopes = earlier
+        layer = chain[depth]
+        if layer.activation is not None:
+            slopes = slopes * layer.activation.slope(values[depth + 1])
+        factors = Factors(layer, values[depth], slopes)
+        if depth > 0:
+            slopes = torch.bmm(parameters[layer.weight].mT, slopes)
+        yield factors
 
 
-def descend(passed: Iterable[tuple[Link, Tensor, Tensor]], parameters: list[Tensor]) -> list[Tensor]:
-    """Add the update that a `backward` pass gives. Returns its factors, but for the records themselves."""
-    factors = []
-    for link, inputs, slopes in passed:
-        parameters[link.weight].baddbmm_(slopes, inputs.mT)
-        if link.bias is not None:
-            parameters[link.bias] += slopes.sum(-1)
-        factors += [slopes, inputs]
-    return factors[:-1]
+def add_update(update: Iterable[Factors], parameters: list[Tensor]) -> list[Tensor]:
+    """Add the factors' products to the parameters.
+
+    Returns each layer's slopes and inputs in turn, but for the first layer's inputs, which are the records themselves.
+    """
+    kept = []
+    for factors in update:
+        parameters[factors.layer.weight].baddbmm_(factors.slopes, factors.inputs.mT)
+        if factors.layer.bias is not None:
+            parameters[factors.layer.bias] += factors.slopes.sum(-1)
+        kept += [factors.slopes, factors.inputs]
+    return kept[:-1]
 
 
-def factor_widths(chain: list[Link], parameters: Sequence[Tensor]) -> list[int]:
-    """Of each of the factors that `descend` returns."""
-    return [width for link in reversed(chain) for width in parameters[link.weight].shape[-2:]][:-1]
+def restore_update(chain: list[Layer], kept: Sequence[Tensor], rows: Tensor) -> Iterator[Factors]:
+    """Yield the factors again, from what `add_update` returned and the records that it left out."""
+    slopes = kept[::2]
+    inputs = [*kept[1::2], rows]
+    return map(Factors, reversed(chain), inputs, slopes)
+
+
+def factor_widths(chain: list[Layer], parameters: Sequence[Tensor]) -> list[int]:
+    """Return the width of each tensor that `add_update` returns."""
+    widths: list[int] = []
+    for layer in reversed(chain):
+        outputs, inputs = parameters[layer.weight].shape[-2:]
+        widths += [outputs, inputs]
+    return widths[:-1]

@@ -2,81 +2,97 @@
 
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from empirical.engine import devices
-from empirical.engine.batched_mlp import Recorder
 from empirical.engine.losses import Slope
+from empirical.engine.modules import NORMALISERS, owner_of, watching
+from empirical.engine.tracing import Recorder
 
-NORMALISERS = (
-    *(nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d),
-    *(nn.LayerNorm, nn.GroupNorm, nn.RMSNorm),
-)
-
-
-def private_copy(module: object) -> nn.Module:
-    """Checked, and on the CPU."""
-    if not isinstance(module, nn.Module):
-        raise ValueError(f"network must be an instance of torch.nn.Module, not {module!r}")
-    if any(map(nn.parameter.is_lazy, module.parameters())):
-        raise ValueError("the network has lazy layers; run one batch through it first")
-    kinds = {parameter.dtype for parameter in module.parameters() if parameter.requires_grad}
-    if kinds not in ({torch.float32}, {torch.float64}):
-        raise ValueError("the network needs trainable parameters that are all float32 or all float64")
-    try:
-        return copy.deepcopy(module).cpu()
-    except RuntimeError as error:
-        raise ValueError(
-            "the network cannot be copied, as it holds computed tensors; remove any pruning or old-style weight_norm"
-        ) from error
-
-
-def describe(name: str, layer: nn.Module) -> str:
-    return f"layer {name!r} ({type(layer).__name__})" if name else f"the network itself ({type(layer).__name__})"
+# A module raises one of these for inputs that it cannot take.
+_UNFIT_INPUT = (RuntimeError, TypeError, IndexError)
+_EXAMPLE_RECORDS = 3
+_STATISTICS_BATCH = 128
 
 
 class Network:
     """A working copy of `template`, for records of one `shape`. The template is never changed.
 
-    The weights are the `size` trainable parameters, then the buffers that training changes.
-    `gradients` counts the per-record gradients taken so far.
+    Its weights are one vector: the trainable parameters, and then the buffers that training changes.
+
+    Attributes
+    ----------
+    size : int
+        The number of trainable parameters.
+    initial : Tensor
+        The template's weights.
+    classes : int
+        The number of logits.
+    buffers : list of str
+        The names of the buffers among the weights.
+    normalisers : dict
+        The layers that keep running statistics, by name.
+    chain : list of Layer, or None
+        The layers, if the network is a chain that `batched_mlp` can run.
+    chunk : int
+        The number of records to take at a time where the batch size is free.
+    gradients : int
+        The number of per-record gradients taken so far.
     """
 
     @torch.inference_mode(False)
     def __init__(self, template: nn.Module, shape: tuple[int, ...], device: torch.device) -> None:
-        self.template, self.shape, self.device, self.gradients = template, shape, device, 0
+        self.template = template
+        self.shape = shape
+        self.device = device
+        self.gradients = 0
         self.module = copy.deepcopy(template).to(device)
-        self.module.train()  # a network may keep some layers in evaluation mode, and their statistics then stay
+        # A network may keep some layers in evaluation mode, and their statistics then stay as they are.
+        self.module.train()
         self.parameters = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
-        self.size, self.dtype = sum(map(Tensor.numel, self.parameters)), self.parameters[0].dtype
+        self.size = sum(parameter.numel() for parameter in self.parameters)
+        self.dtype = self.parameters[0].dtype
         self.normalisers: dict[str, Any] = {
             name: layer
             for name, layer in self.module.named_modules()
             if isinstance(layer, NORMALISERS) and layer.training and getattr(layer, "running_mean", None) is not None
         }
+        self._embeddings = [
+            layer for layer in self.module.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)
+        ]
+
         before = {name: buffer.clone() for name, buffer in self.module.named_buffers()}
         self._inspect()
-        moving = [
+        changing = [
             name
             for name, old in before.items()
-            if name.rpartition(".")[0] in self.normalisers or not torch.equal(old, self.module.get_buffer(name))
+            if owner_of(name) in self.normalisers or not torch.equal(old, self.module.get_buffer(name))
         ]
-        self.buffers = [name for name in moving if before[name].is_floating_point()]
-        self._counters = {name: before[name] for name in moving if name not in self.buffers}
-        self.initial = flatten([*self.parameters, *(before[name] for name in self.buffers)]).to(self.dtype)
-        # Records at a time where the batch size is free. A convolution's activations should stay in the cache.
-        self.chunk = 2048 if self.chain else 64 if device.type == "cpu" else 512
+        self.buffers = [name for name in changing if before[name].is_floating_point()]
+        self._counters = {name: before[name] for name in changing if name not in self.buffers}
+        initial_buffers = [before[name] for name in self.buffers]
+        self.initial = flatten([*self.parameters, *initial_buffers]).to(self.dtype)
+
+        if self.chain:
+            self.chunk = 2048
+        elif device.type == "cpu":
+            self.chunk = 64  # A convolution's activations should stay in the cache.
+        else:
+            self.chunk = 512
 
     def _inspect(self) -> None:
-        """Find what the network does from one pass in training mode."""
-        self._embeddings = [each for each in self.module.modules() if isinstance(each, nn.Embedding | nn.EmbeddingBag)]
-        kinds = [self.dtype, torch.int64] if self._embeddings else [self.dtype]
-        for self.input_dtype in kinds:
-            self.example = torch.ones((3, *self.shape), dtype=self.input_dtype, device=self.device)
+        """Find the network's type of input, its classes and its chain, from one pass in training mode."""
+        candidates = [self.dtype]
+        if self._embeddings:
+            candidates.append(torch.int64)
+        for dtype in candidates:
+            self.input_dtype = dtype
+            self.example = torch.ones((_EXAMPLE_RECORDS, *self.shape), dtype=dtype, device=self.device)
             try:
                 with devices.seeded(self.device, 0), torch.enable_grad():
                     self._prefer_channels_last()
@@ -84,33 +100,36 @@ class Network:
                     with Recorder() as recorder:
                         logits = self.module(self.example)
                 break
-            except (RuntimeError, TypeError, IndexError) as error:
-                if self.input_dtype == kinds[-1]:
+            except _UNFIT_INPUT as error:
+                if dtype == candidates[-1]:
                     raise ValueError(f"the network cannot take records of shape {self.shape}: {error}") from error
-        if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != 3 or logits.shape[1] < 2:
+        if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != _EXAMPLE_RECORDS or logits.shape[1] < 2:
             raise ValueError("the network must return logits of shape (records, classes), for two classes or more")
-        self.classes, self.chain = logits.shape[1], recorder.chain(self.example, logits, self.parameters)
+        self.classes = logits.shape[1]
+        self.chain = recorder.chain(self.example, logits, self.parameters)
 
     def _prefer_channels_last(self) -> None:
-        """Convolutions are faster so, but a network that calls `view` on their output cannot have it."""
+        """Give convolutions their faster layout, unless the network then fails, as it does if it calls `view`."""
         layers = [layer for layer in self.module.modules() if type(layer) is nn.Conv2d]
-        # In that layout, the CPU's backward pass of a strided 1 × 1 convolution on few channels corrupts memory (torch 2.13).
-        if any(
-            max(each.kernel_size) == 1 < max(each.stride) and each.in_channels < 16 * each.groups for each in layers
-        ):
+        if not layers or any(map(_unsafe_in_channels_last, layers)):
             return
-        for layout in (torch.channels_last, torch.contiguous_format) if layers else ():
+        for layout in (torch.channels_last, torch.contiguous_format):
             for layer in layers:
                 layer.to(memory_format=layout)  # type: ignore[call-overload]
-            with contextlib.suppress(RuntimeError, TypeError, IndexError):
-                self.module.eval()(self.example)
+            self.module.eval()
+            with contextlib.suppress(*_UNFIT_INPUT):
+                self.module(self.example)
                 return
 
     def renew(self) -> None:
         """Start from a new working copy, since a module may keep its last inputs."""
-        vars(self).update(vars(Network(self.template, self.shape, self.device)), gradients=self.gradients)
+        fresh = Network(self.template, self.shape, self.device)
+        fresh.gradients = self.gradients
+        vars(self).update(vars(fresh))
 
     def check_tokens(self, rows: Tensor) -> None:
+        """Refuse rows that would index outside an embedding."""
+
         def check(layer: Any, inputs: tuple[Tensor, ...]) -> None:
             if inputs and ((inputs[0] < 0) | (inputs[0] >= layer.num_embeddings)).any():
                 raise ValueError(f"a record has a token outside an embedding's 0 to {layer.num_embeddings - 1}")
@@ -121,85 +140,90 @@ class Network:
                 self.logits(None, rows)
 
     def split(self, weights: Tensor) -> list[Tensor]:
-        """Views in the parameters' shapes, after any leading axes."""
-        pieces = weights[..., : self.size].split([parameter.numel() for parameter in self.parameters], -1)
-        return [
-            piece.unflatten(-1, each.shape) if each.ndim else piece[..., 0]
-            for piece, each in zip(pieces, self.parameters, strict=True)
-        ]
+        """Return views of `weights` in the parameters' shapes, after any leading axes."""
+        sizes = [parameter.numel() for parameter in self.parameters]
+        pieces = weights[..., : self.size].split(sizes, -1)
+        leading = weights.shape[:-1]
+        return [piece.view(leading + parameter.shape) for piece, parameter in zip(pieces, self.parameters, strict=True)]
 
     @torch.no_grad()
     def load(self, weights: Tensor, *, training: bool = False) -> nn.Module:
+        """Put these weights in the module, set its mode, and return it."""
         tensors = self._tensors()
-        for tensor, piece in zip(tensors, weights.split([each.numel() for each in tensors]), strict=True):
+        pieces = weights.split([tensor.numel() for tensor in tensors])
+        for tensor, piece in zip(tensors, pieces, strict=True):
             tensor.copy_(piece.view(tensor.shape))
         for name, value in self._counters.items():
             self.module.get_buffer(name).copy_(value)
         return self.module.train(training)
 
     def dump(self) -> Tensor:
+        """Return the weights that the module has now."""
         return flatten(self._tensors()).to(self.dtype)
 
     def _tensors(self) -> list[Tensor]:
         return [*self.parameters, *map(self.module.get_buffer, self.buffers)]
 
     def moved(self, weights: Tensor, change: Tensor) -> Tensor:
-        """With `change` added to the parameters."""
+        """Return new weights, with `change` added to the trainable parameters."""
         return torch.cat([weights[: self.size] + change, weights[self.size :]])
 
     @torch.no_grad()
     def logits(self, weights: Tensor | None, rows: Tensor) -> Tensor:
-        """Under `weights`, or those that are loaded."""
-        module = self.module if weights is None else self.load(weights)
+        """Return the logits under `weights` or, given None, under those that are loaded."""
+        if weights is not None:
+            self.load(weights)
         if len(rows) == 0:
             return self.initial.new_empty(0, self.classes)
-        return torch.cat([module(some).reshape(-1, self.classes) for some in rows.split(self.chunk)])
+        return torch.cat([self.module(batch).reshape(-1, self.classes) for batch in rows.split(self.chunk)])
 
     @torch.enable_grad()
     def backward(
         self, rows: Tensor, targets: Tensor, shares: Tensor, slope: Slope, *, graph: bool = False
     ) -> tuple[Tensor, ...]:
-        """The loaded module's gradient of Σ share × loss, for each parameter. With `graph` it is differentiable."""
+        """Return the loaded module's gradient of Σ share × loss, for each parameter. With `graph` it is differentiable."""
         self.gradients += len(rows)
-        with torch.backends.cudnn.flags(enabled=False) if self._needs_plain_kernels() else contextlib.nullcontext():
+        with self._differentiable_kernels():
             logits = self.module(rows).reshape(-1, self.classes)
         slopes = slope(logits if graph else logits.detach(), targets) * shares[:, None]
-        found = torch.autograd.grad(logits, self.parameters, slopes, create_graph=graph, materialize_grads=True)
-        return tuple(each.to_dense() for each in found)
+        gradients = torch.autograd.grad(logits, self.parameters, slopes, create_graph=graph, materialize_grads=True)
+        return tuple(gradient.to_dense() for gradient in gradients)
 
-    def _needs_plain_kernels(self) -> bool:
-        """cuDNN differentiates a recurrent layer in training mode only."""
-        layers = self.module.modules() if self.device.type == "cuda" and not self.module.training else ()
-        return any(isinstance(layer, nn.RNNBase) for layer in layers)
+    def _differentiable_kernels(self) -> contextlib.AbstractContextManager[Any]:
+        """Turn cuDNN off where needed: it differentiates a recurrent layer in training mode only."""
+        evaluating_on_cuda = self.device.type == "cuda" and not self.module.training
+        if evaluating_on_cuda and any(isinstance(layer, nn.RNNBase) for layer in self.module.modules()):
+            return torch.backends.cudnn.flags(enabled=False)
+        return contextlib.nullcontext()
 
     @torch.no_grad()
     def renormalised(self, weights: Tensor, rows: Tensor) -> Tensor:
-        """With the normalisation layers' running statistics taken afresh from `rows`."""
+        """Return new weights, with the normalisation layers' running statistics taken afresh from `rows`."""
         if not self.normalisers:
             return weights
-        module, layers = self.load(weights), self.normalisers.values()
-        momenta = [layer.momentum for layer in layers]
+        self.load(weights)
+        momenta = {layer: layer.momentum for layer in self.normalisers.values()}
         try:
-            for layer in layers:
-                layer.train().reset_running_stats()
-            for count, some in enumerate(rows.tensor_split(-(-len(rows) // 128)) if len(rows) > 1 else (), 1):
-                for layer in layers:
-                    layer.momentum = 1 / count
-                module(some)
+            for layer in momenta:
+                layer.train()
+                layer.reset_running_stats()
+            if len(rows) > 1:  # One record has no batch statistics.
+                batches = rows.tensor_split(math.ceil(len(rows) / _STATISTICS_BATCH))
+                for count, batch in enumerate(batches, 1):
+                    for layer in momenta:
+                        layer.momentum = 1 / count  # This gives every batch the same weight.
+                    self.module(batch)
         finally:
-            for layer, momentum in zip(layers, momenta, strict=True):
+            for layer, momentum in momenta.items():
                 layer.momentum = momentum
         return self.dump()
 
 
-@contextlib.contextmanager
-def watching(layers: Iterable[nn.Module], hook: Any, *, with_kwargs: bool = False) -> Iterator[None]:
-    """Call `hook` before each of these layers."""
-    with contextlib.ExitStack() as stack:
-        for layer in layers:
-            stack.enter_context(layer.register_forward_pre_hook(hook, with_kwargs=with_kwargs))
-        yield
+def _unsafe_in_channels_last(layer: nn.Conv2d) -> bool:
+    """In that layout, the CPU's backward pass of a strided 1 × 1 convolution on few channels corrupts memory (torch 2.13)."""
+    return max(layer.kernel_size) == 1 and max(layer.stride) > 1 and layer.in_channels < 16 * layer.groups
 
 
 def flatten(tensors: Iterable[Tensor]) -> Tensor:
+    """Join the tensors' values in one vector, which has no gradient."""
     return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])

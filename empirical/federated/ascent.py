@@ -1,8 +1,7 @@
-"""Clipped gradient ascent on the leaving clients' records, and how far to go."""
+"""Clipped gradient ascent on the leaving clients' records."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,65 +11,17 @@ from certified.errors import choice, integer, real
 from empirical.engine import losses
 from empirical.engine.flat_network import flatten
 from empirical.federated.fedavg import Averaging
+from empirical.federated.referee import Referee
 from empirical.lifecycle.records import Records
 from empirical.lifecycle.state import State
 
-PROBE = 500  # records on each side that a candidate model is scored on
-WORTHWHILE = 1e-3  # a longer step must improve the score by this much
-
-
-def even_sample(records: Records, size: int, rng: np.random.Generator) -> Tensor:
-    """Up to `size` rows, as many from each client as from another while it has them."""
-    shuffled = rng.permutation(len(records))
-    by_client = shuffled[np.argsort(records.owners[shuffled], kind="stable")]
-    owners = records.owners[by_client]
-    turns = np.arange(len(owners)) - np.searchsorted(owners, owners) + rng.random(len(owners))
-    return records.rows(by_client[np.argsort(turns)[:size]])
-
-
-class Referee:
-    """Scores weights from what the parties hold. Lower is better, and no trigger or test set is involved.
-
-    The score is the mean probability of the leaving records' own labels, plus `caution` times the mean total
-    variation between the old and the new predictions on the remaining clients' records, which is the harm. Weights
-    that do more harm than `limit` are not taken.
-    """
-
-    def __init__(self, state: State, gone: Records, caution: float, limit: float) -> None:
-        self._network, self._caution, self._limit = state.network, caution, limit
-        rng = state.generator("referee", state.request)
-        self._kept, (self._rows, self._labels) = even_sample(state.records, PROBE, rng), gone.sample(PROBE, rng)
-        self._before = state.network.logits(state.weights, self._kept).softmax(1)
-
-    def _score(self, weights: Tensor) -> tuple[float, float]:
-        """The harm, and the score."""
-        harm = float((self._network.logits(weights, self._kept).softmax(1) - self._before).abs().sum(1).mean()) / 2
-        recall = float(self._network.logits(None, self._rows).softmax(1).gather(1, self._labels[:, None]).mean())
-        return harm, self._caution * harm + recall
-
-    def choose(self, path: Iterator[Tensor]) -> Tensor:
-        """The first is taken unless a later one is better. They go ever further, so too much harm ends the search."""
-        best = next(path)
-        _, least = self._score(best)
-        for weights in path:
-            harm, score = self._score(weights)
-            if not (harm <= self._limit and self._caution * harm < least - WORTHWHILE):
-                break
-            if score < least - WORTHWHILE:
-                best, least = weights, score
-        return best
+# `GradientAscent` scores up to this many of its steps, spaced evenly in their logarithm.
+_SCORED_STEPS = 40
 
 
 @dataclass(eq=False, kw_only=True)
 class Ascending(Averaging):
-    """The leaving clients take `ascent_steps` up a loss, with gradients clipped to `ascent_clip`.
-
-    The papers ascend the "training" loss, whose gradient comes from the records that are already wrong, and can make
-    the rest more certain. "doubt" is log(1 − p), whose gradient comes from those that are still remembered.
-
-    `caution` is what a point of change to the others' predictions weighs against a point of forgetting, and
-    `harm_limit` is the most that they may change.
-    """
+    """The base of `GradientAscent` and `SFU`, which describe these settings."""
 
     ascent_loss: str = "doubt"
     ascent_steps: int = 20
@@ -86,22 +37,76 @@ class Ascending(Averaging):
         self.caution = real("caution", self.caution, closed=True)
         self.harm_limit = real("harm_limit", self.harm_limit, 0, 1, closed=True)
 
-    def _ascent(self, state: State, gone: Records) -> Iterator[Any]:
-        """The change to the parameters after each step."""
-        network, rng = state.network, state.generator("ascent", state.request)
+    def _ascent(self, state: State, gone: Records) -> Iterator[Tensor]:
+        """Yield the whole change to the parameters so far, after each step."""
+        network = state.network
+        rng = state.generator("ascent", state.request)
         change = torch.zeros_like(state.weights[: network.size])
         slope = losses.doubt if self.ascent_loss == "doubt" else self._slope
         for _ in range(self.ascent_steps):
             rows, labels = gone.sample(self.batch_size, rng)
+            shares = change.new_full((len(rows),), 1 / len(rows))
             network.load(network.moved(state.weights, change))
-            gradient = flatten(network.backward(rows, labels, change.new_full((len(rows),), 1 / len(rows)), slope))
-            change = change + gradient * (self.learning_rate * (self.ascent_clip / gradient.norm()).clamp(max=1))
+            gradient = flatten(network.backward(rows, labels, shares, slope))
+            clipping = (self.ascent_clip / gradient.norm()).clamp(max=1)
+            change = change + gradient * (self.learning_rate * clipping)
             yield change
 
 
 @dataclass(eq=False, kw_only=True)
 class GradientAscent(Ascending):
-    """The server takes the ascent as it is, up to the step that the referee likes best."""
+    """Forget clients by clipped gradient ascent on their records.
+
+    Training is that of `FedAvg`. The server takes the ascent as it is, up to the step with the lowest score. It cannot
+    forget without harming the other clients, and nothing is proved about what it forgets.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+        It maps a batch of records to logits. A copy of it is trained, from the weights that it has.
+    ascent_loss : {"doubt", "training"}, default="doubt"
+        The loss to ascend. The papers use "training", whose gradient comes from the records that are already wrong,
+        and can make the rest more certain. "doubt" is log(1 − p) for the label's probability p, whose gradient comes
+        from the records that are still remembered.
+    ascent_steps : int, default=200
+        The steps that the leaving clients take.
+    ascent_clip : float, default=1.0
+        The length to which the ascent's gradients are clipped.
+    caution : float, default=1.5
+        A candidate's score is the mean probability of the leaving records' labels, plus this times the harm. The harm
+        is the mean total variation of the predictions on the other clients' records.
+    harm_limit : float, default=0.5
+        The most harm that is allowed to any candidate but the first.
+    rounds : int, default=100
+        The rounds of a fit.
+    participation : float, default=1.0
+        The share of the clients that takes part in a round.
+    local_epochs : int, default=1
+        The epochs that a client trains for in a round.
+    recovery : int, default=0
+        The rounds of training after each deletion.
+    learning_rate : float, default=0.05
+        The step size of plain SGD.
+    batch_size : int, default=64
+        The most records in a batch.
+    loss : {"cross-entropy", "squared"}, default="cross-entropy"
+        The training loss. The squared one is taken on one-hot labels.
+    device : str, optional
+        Where the records stay and training runs. The default is CUDA, then Apple's GPU, then the CPU.
+    random_state : int, optional
+        It makes runs repeat, on one device with one number of threads.
+
+    Examples
+    --------
+    >>> import empirical
+    >>> from empirical import data, networks
+    >>> digits = data.load("digits")
+    >>> model = empirical.GradientAscent(networks.mlp(digits.shape, 10), rounds=2)
+    >>> model = model.fit(digits.X, digits.y, clients=data.iid(digits.y, 3))
+    >>> release = model.delete([0])
+    >>> sorted(model.ids_)
+    [1, 2]
+    """
 
     ascent_steps: int = 200
     # With SFU's values it would stop before it had forgotten. At a caution near 1, ruining the model would score as well
@@ -110,10 +115,12 @@ class GradientAscent(Ascending):
     harm_limit: float = 0.5
 
     def _forget(self, state: State, gone: Records) -> State:
-        state, scored = state.renormalised(), {*np.geomspace(1, self.ascent_steps, 40).round().tolist()}
-        path = (
+        state = state.renormalised()
+        scored_steps = set(np.geomspace(1, self.ascent_steps, _SCORED_STEPS).round().tolist())
+        candidates = (
             state.network.moved(state.weights, change)
             for step, change in enumerate(self._ascent(state, gone), 1)
-            if step in scored
+            if step in scored_steps
         )
-        return state._replace(weights=Referee(state, gone, self.caution, self.harm_limit).choose(path))
+        referee = Referee(state, gone, self.caution, self.harm_limit)
+        return state._replace(weights=referee.choose(candidates))

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from certified.errors import integer, real
 from certified.lifecycle.inputs import Id, Ids
-from certified.mechanism import sampler as noise
-from empirical.engine.training import Lesson, train
+from certified.mechanism import sampler
+from empirical.engine.training import Batches, train
 from empirical.lifecycle import inputs
 from empirical.lifecycle.base import MAX_PASSES, File, Learner
 from empirical.lifecycle.state import State
@@ -19,7 +19,7 @@ from empirical.release import Release
 
 @dataclass(eq=False, kw_only=True)
 class Federated(Learner):
-    """Clients are the unit that is added and deleted. Each round, a share `participation` of them takes part."""
+    """The base of the methods that add and delete whole clients."""
 
     rounds: int = 100
     participation: float = 1.0
@@ -45,12 +45,17 @@ class Federated(Learner):
         return self._add(X, y, client_keys(ids, clients))
 
     def _participants(self, state: State) -> list[Id]:
-        """By lots that each client draws alone, so that one's leaving changes a round by at most that client's seat."""
+        """Pick the round's clients. Each draws its lot alone, so that one's leaving changes at most its own seat."""
         clients = list(state.records.units)
         count = max(round(self.participation * len(clients)), 1)
         if count == len(clients):
             return clients
-        return sorted(clients, key=lambda client: noise.entropy(state.seed, "lot", state.passes, client)(8))[:count]
+
+        def lot(client: Id) -> bytes:
+            source = sampler.entropy(state.seed, "lot", state.passes, client)
+            return source(8)
+
+        return sorted(clients, key=lot)[:count]
 
 
 def client_keys(ids: Ids | None, clients: Any) -> list[Id] | None:
@@ -61,6 +66,13 @@ def client_keys(ids: Ids | None, clients: Any) -> list[Id] | None:
     if records is not None and len(records) != len(keys):
         raise ValueError(f"there are {len(records)} ids, but {len(keys)} entries in clients")
     return keys
+
+
+class Updates(NamedTuple):
+    """Some of a round's clients, and a row for each: its change to the weights, times its share of the records."""
+
+    clients: list[Id]
+    changes: Tensor
 
 
 @dataclass(eq=False, kw_only=True)
@@ -74,31 +86,70 @@ class Averaging(Federated):
         self.local_epochs = integer("local_epochs", self.local_epochs, 1, 1000)
 
     def _pass(self, state: State) -> State:
-        return state._replace(weights=state.weights + sum(changes.sum(0) for _, changes in self._changes(state)))
+        total = sum(updates.changes.sum(0) for updates in self._updates(state))
+        return state._replace(weights=state.weights + total)
 
-    def _changes(self, state: State) -> Iterator[tuple[list[Id], Tensor]]:
-        """Some of the round's clients at a time, and their weighted changes to the model."""
-        records, clients = state.records, self._participants(state)
-        members = [records.members[client] for client in clients]
-        sizes = torch.tensor([len(each) for each in members]).to(state.weights)
-        shares, first = (sizes / sizes.sum())[:, None], 0
-        lessons = (
-            Lesson.shuffled(
-                records.slots[own],
-                records.labels[own],
-                self.batch_size,
-                state.generator("batches", state.passes, client),
-                self.local_epochs,
-            )
-            for client, own in zip(clients, members, strict=True)
-        )
-        for trained in train(state.network, state.weights, records.X, lessons, self.learning_rate, self._slope):
-            some = slice(first, first := first + len(trained))
-            yield clients[some], trained.sub_(state.weights).mul_(shares[some])
+    def _updates(self, state: State) -> Iterator[Updates]:
+        """Train the round's clients, some at a time."""
+        records = state.records
+        clients = self._participants(state)
+        sizes = torch.tensor([len(records.members[client]) for client in clients]).to(state.weights)
+        shares = (sizes / sizes.sum())[:, None]
+        batches = (self._local_batches(state, client) for client in clients)
+        done = 0
+        for models in train(state.network, state.weights, records.X, batches, self.learning_rate, self._slope):
+            group = slice(done, done + len(models))
+            done += len(models)
+            yield Updates(clients=clients[group], changes=models.sub_(state.weights).mul_(shares[group]))
+
+    def _local_batches(self, state: State, client: Id) -> Batches:
+        records = state.records
+        own = records.members[client]
+        rng = state.generator("batches", state.passes, client)
+        return Batches.shuffled(records.slots[own], records.labels[own], self.batch_size, rng, self.local_epochs)
 
 
 @dataclass(eq=False, kw_only=True)
 class FedAvg(Averaging):
-    """The reference: a deletion retrains from the initial weights, on the same batches of the other clients."""
+    """Train by federated averaging, and from the initial weights again when a client leaves.
+
+    In a round (McMahan et al. 2017), clients train on their own records, and the server averages their models with
+    weights in proportion to their numbers of records. This is the reference for the other federated methods. Batches
+    are drawn from the seed, the round and the client's id, so retraining gives the others the batches that they had.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+        It maps a batch of records to logits. A copy of it is trained, from the weights that it has.
+    rounds : int, default=100
+        The rounds of a fit.
+    participation : float, default=1.0
+        The share of the clients that takes part in a round.
+    local_epochs : int, default=1
+        The epochs that a client trains for in a round.
+    recovery : int, default=0
+        The rounds of training after each deletion.
+    learning_rate : float, default=0.05
+        The step size of plain SGD.
+    batch_size : int, default=64
+        The most records in a batch.
+    loss : {"cross-entropy", "squared"}, default="cross-entropy"
+        The training loss. The squared one is taken on one-hot labels.
+    device : str, optional
+        Where the records stay and training runs. The default is CUDA, then Apple's GPU, then the CPU.
+    random_state : int, optional
+        It makes runs repeat, on one device with one number of threads.
+
+    Examples
+    --------
+    >>> import empirical
+    >>> from empirical import data, networks
+    >>> digits = data.load("digits")
+    >>> model = empirical.FedAvg(networks.mlp(digits.shape, 10), rounds=2)
+    >>> model = model.fit(digits.X, digits.y, clients=data.iid(digits.y, 3))
+    >>> release = model.delete([0])
+    >>> sorted(model.ids_)
+    [1, 2]
+    """
 
     _retrains: ClassVar[bool] = True

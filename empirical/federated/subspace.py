@@ -1,45 +1,48 @@
 """The subspace of each layer's inputs on the remaining clients' records, and projecting a change away from it."""
 
-import math
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from empirical.engine.devices import double
-from empirical.engine.flat_network import NORMALISERS, Network, describe, watching
+from empirical.engine.flat_network import Network
+from empirical.engine.modules import NORMALISERS, describe, watching
+from empirical.federated.patches import patches_of
 
-LINEAR = nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d
-PIECE = 2**21  # numbers of the patch matrix that exist at a time
+LINEAR = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
 
 def linear_layers(module: nn.Module) -> dict[str, Any]:
-    """Those that are trained. Any other trained layer is refused, but for normalisation layers."""
-    owned = {
-        name: [each for each in layer.parameters(recurse=False) if each.requires_grad]
-        for name, layer in module.named_modules()
-    }
-    users, found = Counter(id(each) for own in owned.values() for each in own), {}
+    """Return the trained linear and convolutional layers by name. Any other trained layer but a normaliser is refused."""
+    owners: Counter[int] = Counter()
+    for layer in module.modules():
+        owners.update(_trained_ids(layer))
+    layers = {}
     for name, layer in module.named_modules():
-        if not owned[name] or type(layer) in NORMALISERS:
+        trained = _trained_ids(layer)
+        if not trained or type(layer) in NORMALISERS:
             continue
-        if type(layer) not in LINEAR or not {*map(id, owned[name])} <= {id(layer.weight), id(layer.bias)}:
+        if type(layer) not in LINEAR or not trained <= {id(layer.weight), id(layer.bias)}:
             raise ValueError(
                 f"SFU cannot handle {describe(name, layer)}: it projects linear and convolutional layers only; freeze it"
             )
-        if any(users[id(each)] > 1 for each in owned[name]):
+        if any(owners[key] > 1 for key in trained):
             raise ValueError(f"SFU cannot handle {describe(name, layer)}: another layer shares its weights")
-        found[name] = layer
-    return found
+        layers[name] = layer
+    return layers
+
+
+def _trained_ids(layer: nn.Module) -> set[int]:
+    return {id(parameter) for parameter in layer.parameters(recurse=False) if parameter.requires_grad}
 
 
 def check_called(network: Network) -> None:
-    """A layer's inputs are seen when it is called, so its weights may not be used in any other way."""
-    layers, called = linear_layers(network.module), set()
+    """Refuse a layer whose weights are used without calling it, since its inputs are seen only when it is called."""
+    layers = linear_layers(network.module)
+    called = set()
     with watching(layers.values(), lambda layer, *_: called.add(layer)):
         network.logits(network.initial, network.example)
     for name, layer in layers.items():
@@ -48,87 +51,73 @@ def check_called(network: Network) -> None:
 
 
 class Subspace:
-    """For each layer, the leading left singular vectors U of R that hold a share `energy` of |R|².
+    """For each layer, the leading left singular vectors U of R that hold a share `energy` of ‖R‖².
 
     R has a column for each input, or each patch that a convolution sees, with a 1 for the bias. Each column is scaled
     by a random factor within `spread` of 1. Only R Rᵀ is kept, whose size does not depend on the number of columns.
+
+    Attributes
+    ----------
+    bases : dict
+        U for each layer, with shape (groups, length of a column, vectors). A layer that no record reached cannot be
+        shown to be safe to change, so it has no entry and stays as it is.
     """
 
     def __init__(
         self, network: Network, weights: Tensor, rows: Tensor, energy: float, spread: float, rng: np.random.Generator
     ) -> None:
-        self.network, self.layers, self._spread, self._rng = network, linear_layers(network.module), spread, rng
+        self._network = network
+        self._spread = spread
+        self._rng = rng
         self._grams: dict[nn.Module, Tensor] = {}
-        with watching(self.layers.values(), self._record, with_kwargs=True):
+        with watching(linear_layers(network.module).values(), self._record, with_kwargs=True):
             network.logits(weights, rows)
-        # A layer that no record reached cannot be shown to be safe to change, so it has no entry and stays as it is.
         self.bases = {layer: _leading(self._grams.pop(layer), energy) for layer in list(self._grams)}
 
     def _record(self, layer: Any, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> None:
-        for patches in _patches(layer, args[0] if args else kwargs["input"]):
-            parts = [patches if each is layer.weight else torch.ones_like(patches[..., :1]) for each in _trained(layer)]
-            columns = double(torch.cat(parts, -1))
-            columns *= columns.new_tensor(self._rng.uniform(1 - self._spread, 1 + self._spread, (columns.shape[1], 1)))
+        """Add a call's inputs to the layer's R Rᵀ."""
+        batch = args[0] if args else kwargs["input"]
+        for patches in patches_of(layer, batch):
+            inputs_of = {id(layer.weight): patches, id(layer.bias): torch.ones_like(patches[..., :1])}
+            columns = double(torch.cat([inputs_of[id(parameter)] for parameter in _trained(layer)], -1))
+            groups, count, length = columns.shape
+            factors = self._rng.uniform(1 - self._spread, 1 + self._spread, (count, 1))
+            columns *= columns.new_tensor(factors)
             if layer not in self._grams:
-                self._grams[layer] = columns.new_zeros(len(columns), columns.shape[2], columns.shape[2])
+                self._grams[layer] = columns.new_zeros(groups, length, length)
             self._grams[layer].baddbmm_(columns.mT, columns)
 
     def project(self, change: Tensor) -> Tensor:
-        """D − D U Uᵀ. Normalisation layers get no change: each channel's inputs span all that it could use."""
+        """Return D − D U Uᵀ. Normalisation layers get no change, as each channel's inputs span all that it could use."""
         projected = torch.zeros_like(change)
-        given, result = (
-            dict(zip(map(id, self.network.parameters), self.network.split(each), strict=True))
-            for each in (change, projected)
-        )
+        sources = self._by_parameter(change)
+        destinations = self._by_parameter(projected)
         for layer, basis in self.bases.items():
-            keys = list(map(id, _trained(layer)))
-            parts = [given[key].reshape(len(basis), len(given[key]) // len(basis), -1) for key in keys]
-            whole = double(torch.cat(parts, -1))
-            rest = whole - whole @ basis @ basis.mT
-            for key, piece in zip(keys, rest.split([part.shape[-1] for part in parts], -1), strict=True):
-                result[key].copy_(piece.reshape(result[key].shape))
+            groups = len(basis)
+            keys = [id(parameter) for parameter in _trained(layer)]
+            # The weight's change and the bias's lie side by side, with a row for each output of a group.
+            blocks = [sources[key].reshape(groups, len(sources[key]) // groups, -1) for key in keys]
+            whole = double(torch.cat(blocks, -1))
+            outside = whole - whole @ basis @ basis.mT
+            widths = [block.shape[-1] for block in blocks]
+            for key, block in zip(keys, outside.split(widths, -1), strict=True):
+                destinations[key].copy_(block.reshape(destinations[key].shape))
         return projected
+
+    def _by_parameter(self, vector: Tensor) -> dict[int, Tensor]:
+        """Return views of a vector, under the `id` of the parameter that each belongs to."""
+        return dict(zip(map(id, self._network.parameters), self._network.split(vector), strict=True))
 
 
 def _trained(layer: Any) -> list[Tensor]:
-    return [each for each in (layer.weight, layer.bias) if each is not None and each.requires_grad]
+    return [parameter for parameter in (layer.weight, layer.bias) if parameter is not None and parameter.requires_grad]
 
 
 def _leading(gram: Tensor, energy: float) -> Tensor:
-    """For each group of channels. Vectors that one group needs and another does not are zero in the other."""
-    values, vectors = torch.linalg.eigh(gram)  # rising
+    """Return U for each group of channels. Vectors that one group needs and another does not are zero in the other."""
+    values, vectors = torch.linalg.eigh(gram)  # The values rise.
     dropped = values.clamp(min=0).cumsum(-1) <= (1 - energy) * values.sum(-1, keepdim=True)
-    kept = ~dropped & (values > 1e-14 * values[:, -1:])  # the rest is rounding
-    return (vectors * kept[:, None, :])[..., int((~kept).sum(-1).min()) :]
-
-
-def _patches(layer: Any, batch: Tensor) -> Iterator[Tensor]:
-    """Pieces of Rᵀ, of shape (groups, columns, length), with entries in the order of the layer's weights."""
-    if isinstance(layer, nn.Linear):
-        yield from batch.reshape(1, -1, layer.in_features).split(max(PIECE // layer.in_features, 1), 1)
-        return
-    axes = len(layer.kernel_size)
-    reach = [gap * (size - 1) for gap, size in zip(layer.dilation, layer.kernel_size, strict=True)]
-    if layer.padding == "same":
-        margins = [(each // 2, each - each // 2) for each in reach]
-    else:
-        margins = [(0, 0)] * axes if layer.padding == "valid" else [(each, each) for each in layer.padding]
-    mode = "constant" if layer.padding_mode == "zeros" else layer.padding_mode
-    view = functional.pad(
-        batch.reshape(-1, *batch.shape[-axes - 1 :]), [side for pair in margins[::-1] for side in pair], mode
-    )
-    for axis in range(axes):
-        view = view.unfold(2 + axis, reach[axis] + 1, layer.stride[axis])[..., :: layer.dilation[axis]]
-    length = layer.weight[0].numel()
-    for piece in _pieces(view.movedim(1, 1 + axes), axes + 1):
-        yield piece.reshape(-1, layer.groups, length).transpose(0, 1)
-
-
-def _pieces(view: Tensor, axes: int) -> Iterator[Tensor]:
-    """Views of at most PIECE numbers, cut along the first `axes` axes."""
-    each = math.prod(view.shape[1:])
-    if each <= PIECE or axes == 1:
-        yield from view.split(max(PIECE // each, 1))
-    else:
-        for one in view:
-            yield from _pieces(one, axes - 1)
+    above_rounding = values > 1e-14 * values[:, -1:]
+    kept = ~dropped & above_rounding
+    unused_by_all = int((~kept).sum(-1).min())
+    return (vectors * kept[:, None, :])[..., unused_by_all:]

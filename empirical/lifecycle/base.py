@@ -21,8 +21,9 @@ from certified.lifecycle.inputs import Id, Ids
 from certified.lifecycle.lock import Guard, exclusive
 from certified.lifecycle.saving import Saveable
 from empirical.engine import devices
-from empirical.engine.flat_network import Network, describe, private_copy
+from empirical.engine.flat_network import Network
 from empirical.engine.losses import SLOPES, Slope
+from empirical.engine.modules import describe, private_copy
 from empirical.lifecycle import inputs
 from empirical.lifecycle.checkpoint import Checkpoint
 from empirical.lifecycle.records import Records

@@ -46,7 +46,7 @@ def a_third_of_the_levels(patch):
 
 @fault("levels-feasible")
 def only_the_total_capacity_is_checked(patch):
-    wrap(patch, Channel, "_spare", lambda original, *args: (original(*args)[0], original(*args)[1][..., -1:]))
+    wrap(patch, Channel, "spare_capacity", lambda original, *args: (original(*args)[0], original(*args)[1][..., -1:]))
 
 
 @fault("levels-optimal")

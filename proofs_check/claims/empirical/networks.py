@@ -64,14 +64,14 @@ class Quadratic(NamedTuple):
         """The model; its weights less those of training without that batch; and (I − Π_{i>step}(I − ηH_i)) η g."""
         from empirical import networks
         from empirical.engine import devices
-        from empirical.engine.training import Lesson
+        from empirical.engine.training import Batches
 
         rng, size = np.random.default_rng(self.seed), self.steps * self.batch_size
         X, y = rng.normal(size=(size, 3)), rng.integers(2, size=size)
         network = networks.mlp([3], 2, (), seed=self.seed).double()
         training = {"epochs": 1, "batch_size": self.batch_size, "learning_rate": self.rate, "random_state": self.seed}
         model = method(network, loss="squared", device="cpu", **training, **settings).fit(X, y)
-        batches = Lesson.shuffled(np.arange(size), y, self.batch_size, devices.generator(self.seed, "batches", 0)).rows
+        batches = Batches.shuffled(np.arange(size), y, self.batch_size, devices.generator(self.seed, "batches", 0)).rows
 
         def matrix(params: Any) -> Any:
             return np.vstack([params[:6].reshape(2, 3).T, params[6:]])

@@ -14,7 +14,7 @@ import empirical
 from empirical import networks
 from empirical.engine import losses
 from empirical.engine.flat_network import Network, flatten
-from empirical.engine.training import Lesson, train
+from empirical.engine.training import Batches, train
 from tests.empirical.support import DIGITS, accuracy, built
 
 CPU = torch.device("cpu")
@@ -79,13 +79,13 @@ def test_training_is_pytorchs_sgd(name):
     module, X, rng = NETWORKS[name][0]().double(), torch.tensor(DIGITS.X[:60]).double(), np.random.default_rng(0)
     network = Network(module, DIGITS.shape, CPU)
     assert (network.chain is not None) == NETWORKS[name][1]
-    lessons = [Lesson.shuffled(np.arange(size), DIGITS.y[:size], 16, rng, 2) for size in (5, 60, 19)]
-    found = torch.cat(list(train(network, network.initial, X, lessons, 0.05, losses.cross_entropy)))
+    models = [Batches.shuffled(np.arange(size), DIGITS.y[:size], 16, rng, 2) for size in (5, 60, 19)]
+    found = torch.cat(list(train(network, network.initial, X, models, 0.05, losses.cross_entropy)))
     assert network.gradients == 2 * 84
-    for lesson, weights in zip(lessons, found, strict=True):
+    for batches, weights in zip(models, found, strict=True):
         model = copy.deepcopy(module)
         optimiser = torch.optim.SGD(model.parameters(), lr=0.05)
-        for rows, shares in zip(lesson.rows, lesson.shares, strict=True):
+        for rows, shares in zip(batches.rows, batches.shares, strict=True):
             optimiser.zero_grad()
             functional.cross_entropy(model(X[rows[shares > 0]]), torch.tensor(DIGITS.y[rows[shares > 0]])).backward()
             optimiser.step()
@@ -97,11 +97,11 @@ def test_training_is_pytorchs_sgd(name):
 
 @given(st.integers(1, 200), st.integers(1, 70))
 def test_an_epoch_has_each_record_once_in_even_batches(count, batch_size):
-    lesson = Lesson.shuffled(np.arange(count), np.arange(count), batch_size, np.random.default_rng(0))
-    sizes = (lesson.shares > 0).sum(axis=1)
-    assert sorted(lesson.rows[lesson.shares > 0]) == list(range(count))
+    batches = Batches.shuffled(np.arange(count), np.arange(count), batch_size, np.random.default_rng(0))
+    sizes = (batches.shares > 0).sum(axis=1)
+    assert sorted(batches.rows[batches.shares > 0]) == list(range(count))
     assert (len(sizes), sizes.max() <= batch_size, np.ptp(sizes) <= 1) == (-(-count // batch_size), True, True)
-    np.testing.assert_allclose(lesson.shares.sum(axis=1), 1)
+    np.testing.assert_allclose(batches.shares.sum(axis=1), 1)
 
 
 def test_the_slopes_are_the_losses_derivatives():

@@ -12,8 +12,8 @@ from torch.nn import functional
 import certified
 import empirical
 from empirical import networks
-from empirical.central.unrolling import top_singular_value
 from empirical.engine import losses
+from empirical.engine.curvature import top_singular_value
 from empirical.engine.flat_network import Network, flatten
 from tests.empirical.support import DIGITS, accuracy, blobs, built, small
 

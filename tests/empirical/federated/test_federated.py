@@ -9,7 +9,7 @@ from torch.nn import functional
 import empirical
 from empirical import data, networks
 from empirical.engine.flat_network import Network, flatten
-from empirical.federated import subspace
+from empirical.federated import patches, subspace
 from proofs_check import audit
 from tests.empirical.support import DIGITS, accuracy, blobs, built, small
 
@@ -127,14 +127,12 @@ def test_ul_distils_on_the_servers_data_and_saves_them(backdoored):
     ],
 )
 def test_patches_times_weights_are_the_layers_outputs_in_pieces_of_bounded_size(layer, shape, monkeypatch):
-    monkeypatch.setattr(subspace, "PIECE", 50)
+    monkeypatch.setattr(patches, "PIECE", 50)
     batch = torch.rand(3, *shape)
-    pieces = list(subspace._patches(layer, batch))
+    pieces = list(patches.patches_of(layer, batch))
     assert max(piece.numel() for piece in pieces) <= 50
-    patches = torch.cat(pieces, 1)
-    found = (patches @ layer.weight.reshape(len(patches), -1, patches.shape[2]).mT).transpose(0, 1).flatten(
-        1
-    ) + layer.bias
+    matrix = torch.cat(pieces, 1)
+    found = (matrix @ layer.weight.reshape(len(matrix), -1, matrix.shape[2]).mT).transpose(0, 1).flatten(1) + layer.bias
     outputs = layer(batch) if isinstance(layer, nn.Linear) else layer(batch).movedim(1, -1)
     torch.testing.assert_close(found, outputs.reshape(found.shape))
 
