@@ -1,9 +1,38 @@
-"""Checks and measurements of unlearning algorithms. Names load on first use, so `unlearn --help` is quick."""
+"""Checks and measurements of unlearning algorithms.
+
+Names load on first use, so that ``unlearn --help`` is quick.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+_MODULES = {
+    "Audit": "checking.game",
+    "Claim": "checking.claim",
+    "Comparison": "checking.claim",
+    "Game": "checking.game",
+    "Inconclusive": "checking.claim",
+    "audit": "checking.game",
+    "check_loss": "checking.user_checks",
+    "check_unlearner": "checking.user_checks",
+    "claim": "checking.search",
+    "demo": "commands.demo",
+    "loss_claims": "checking.user_checks",
+    "parametrize_with_checks": "checking.user_checks",
+    "run_audits": "commands.audit",
+    "run_contrast": "experiments.contrast.run",
+    "run_stream": "experiments.stream.run",
+    "sweep": "commands.sweep",
+    "unlearner_claims": "checking.user_checks",
+    "verify": "commands.verify",
+}
+_PUBLIC_MODULES = ("oracle", "pep", "strategies")
+__all__ = list(_MODULES)
 
 if TYPE_CHECKING:
+    from proofs_check import oracle as oracle
+    from proofs_check import pep as pep
+    from proofs_check import strategies as strategies
     from proofs_check.checking.claim import Claim as Claim
     from proofs_check.checking.claim import Comparison as Comparison
     from proofs_check.checking.claim import Inconclusive as Inconclusive
@@ -22,31 +51,15 @@ if TYPE_CHECKING:
     from proofs_check.commands.verify import verify as verify
     from proofs_check.experiments.contrast.run import run_contrast as run_contrast
     from proofs_check.experiments.stream.run import run_stream as run_stream
+else:  # a type checker that saw `__getattr__` would accept any name
 
-_MODULES = {
-    "Audit": "checking.game",
-    "Game": "checking.game",
-    "audit": "checking.game",
-    "check_loss": "checking.user_checks",
-    "check_unlearner": "checking.user_checks",
-    "loss_claims": "checking.user_checks",
-    "parametrize_with_checks": "checking.user_checks",
-    "unlearner_claims": "checking.user_checks",
-    "Claim": "checking.claim",
-    "Comparison": "checking.claim",
-    "Inconclusive": "checking.claim",
-    "claim": "checking.search",
-    "run_stream": "experiments.stream.run",
-    "run_audits": "commands.audit",
-    "run_contrast": "experiments.contrast.run",
-    "demo": "commands.demo",
-    "sweep": "commands.sweep",
-    "verify": "commands.verify",
-}
-__all__ = list(_MODULES)
+    def __getattr__(name: str) -> object:
+        if name in _PUBLIC_MODULES:
+            return import_module(f"{__name__}.{name}")
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+def __dir__() -> list[str]:
+    return [*__all__, *_PUBLIC_MODULES]

@@ -6,44 +6,58 @@ from pathlib import Path
 from typing import Any
 
 import proofs_check
-from proofs_check.commands.choices import CATALOGUE
+from proofs_check.checking.claim import CATALOGUE
 from proofs_check.commands.parser import READING, THOROUGH_MINUTES, parser
 from proofs_check.runtime.resolve import resolve
 
+# The exit statuses.
+PASSED = 0
+FAILED = 1
+REFUSED = 2
+INTERRUPTED = 130
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run `unlearn` with these arguments, or with the process's, and return its exit status."""
     options = vars(parser().parse_args(arguments))
-    command, out = options.pop("command"), options.pop("out")
+    command = options.pop("command")
+    out = options.pop("out")
     try:
         if options.pop("listing", False):
-            return _list(options.get("names", ()), options.get("catalogue", CATALOGUE))
-        out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be written
-        try:
-            result, status = _run(command, out, options), 0
-        except KeyboardInterrupt as interrupt:  # what was finished is still reported
-            if command in ("stream", "sweep", "contrast"):
-                print("unlearn: interrupted; the same command resumes", file=sys.stderr)
-            if not (result := getattr(interrupt, "result", None)):
-                raise
-            status = 130
-        page = result.write(out)
-        print(f"{result.summary()}\n\nReport: {page}")
+            _list_claims(options.get("names", ()), options.get("catalogue", CATALOGUE))
+            return PASSED
+        return _run_and_report(command, out, options)
     except (ValueError, OSError, ImportError) as error:
         from proofs_check.report.page import printable
 
         print("unlearn:", *map(printable, str(error).splitlines()), file=sys.stderr)
-        return 2
+        return REFUSED
     except KeyboardInterrupt:
-        return 130
-    return status or int(not result.ok)
+        return INTERRUPTED
 
 
-def _list(names: Sequence[str], catalogue: str) -> int:
+def _list_claims(names: Sequence[str], catalogue: str) -> None:
     from proofs_check.commands.verify import select
     from proofs_check.report import Table
 
-    print(Table(["Claim", "Statement"], [[each.name, each.statement] for each in select(names, catalogue)]))
-    return 0
+    print(Table(["Claim", "Statement"], [[claim.name, claim.statement] for claim in select(names, catalogue)]))
+
+
+def _run_and_report(command: str, out: Path, options: dict[str, Any]) -> int:
+    out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be written
+    try:
+        result = _run(command, out, options)
+        status = PASSED if result.ok else FAILED
+    except KeyboardInterrupt as interrupt:
+        if command in ("stream", "sweep", "contrast"):
+            print("unlearn: interrupted; the same command resumes", file=sys.stderr)
+        result = getattr(interrupt, "result", None)  # what was finished is still reported
+        if result is None:
+            raise
+        status = INTERRUPTED
+    page = result.write(out)
+    print(f"{result.summary()}\n\nReport: {page}")
+    return status
 
 
 def _run(command: str, out: Path, options: dict[str, Any]) -> Any:
@@ -54,7 +68,8 @@ def _run(command: str, out: Path, options: dict[str, Any]) -> Any:
         case "demo":
             return proofs_check.demo(jobs=None, **options)
         case "verify":
-            options.setdefault("minutes", THOROUGH_MINUTES * (options.get("effort") == "thorough"))
+            if options.get("effort") == "thorough":
+                options.setdefault("minutes", THOROUGH_MINUTES)
             return proofs_check.verify(**options)
         case "stream":
             return proofs_check.run_stream(resume=out, **options)
@@ -63,6 +78,7 @@ def _run(command: str, out: Path, options: dict[str, Any]) -> Any:
             return proofs_check.sweep(resume=out, reading=reading, **options)
         case "audit":
             return proofs_check.run_audits(**options)
-    if ":" in options.get("network", ""):
-        options["network"] = resolve(options["network"])
-    return proofs_check.run_contrast(resume=out, **options)
+        case "contrast":
+            if ":" in options.get("network", ""):
+                options["network"] = resolve(options["network"])
+            return proofs_check.run_contrast(resume=out, **options)

@@ -17,18 +17,88 @@ from proofs_check.checking.claim import Inconclusive
 from proofs_check.runtime import libraries
 from proofs_check.strategies import Problem
 
+__all__ = ["Optimum", "optimum"]
+
 # Duality gaps to ask for in turn, on a problem scaled to a unit ball and unit slope. The first is at the
 # edge of what an interior-point method reaches, and the one that is met sets the stated error.
 GAPS = (1e-10, 1e-8, 1e-6)
 
 
 class Optimum(NamedTuple):
+    """A computed optimum.
+
+    Parameters
+    ----------
+    params : ndarray
+        The parameters, in the shape that the loss gives them.
+    error : float
+        A bound on their distance from the true optimum. It is infinite for a loss with no penalty.
+    """
+
     params: Array
-    error: float  # a bound on its distance from the true optimum
+    error: float
+
+
+def optimum(problem: Problem) -> Optimum:
+    """Minimise a problem's mean loss over its ball.
+
+    For a loss that cvxpy has no form of, the library's own solver answers, with its certified error.
+
+    Parameters
+    ----------
+    problem : Problem
+        As `proofs_check.strategies.problems` draws them.
+
+    Returns
+    -------
+    Optimum
+
+    Raises
+    ------
+    Inconclusive
+        If the solver does not converge.
+    ImportError
+        If cvxpy is needed and is missing, as it is on Python 3.15.
+    """
+    loss = problem.loss
+    family = next((each for each in losses.BUILT_IN if type(loss).value is each.value), None)
+    if family is None:
+        return Optimum(*solver.minimise(problem.objective))
+    if not problem.records:
+        return Optimum(np.zeros(problem.objective.shape), 0.0)
+
+    counts = Counter(problem.records)
+    rows = np.array([row for row, _ in counts], dtype=float)
+    rows *= loss.feature_bound / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), loss.feature_bound)
+    if loss.fit_intercept:
+        rows = np.column_stack([rows, np.ones(len(rows))])
+    labels = [label for _, label in counts]
+    weights = np.array(list(counts.values())) / len(problem.records)
+    form = _form(family, loss, rows * loss.radius, labels, weights)
+
+    scale = loss.lipschitz * loss.radius
+    penalty = loss.l2 * loss.radius**2 / scale
+    program = _program(form.atom, *form.matrix.shape, loss.outputs)
+    values = {
+        "matrix": form.matrix,
+        "offset": form.offset,
+        "weights": form.weights / scale,
+        "linear": form.linear / scale,
+        "penalty": penalty,
+    }
+    for name, value in values.items():
+        program.param_dict[name].value = value
+    gap = 4 * solve(program) * max(abs(program.value), 1)
+
+    # Strong convexity turns a gap in the objective into a distance.
+    error = loss.radius * math.sqrt(2 * gap / penalty) if penalty else math.inf
+    theta = program.var_dict["theta"].value
+    point = theta / max(float(np.linalg.norm(theta)), 1)
+    return Optimum(loss.radius * point.reshape(problem.objective.shape), error)
 
 
 def solve(program: Any, gaps: Sequence[float] = GAPS) -> float:
-    """Solve with Clarabel to the first of `gaps` that it reaches, or raise `Inconclusive`."""
+    """Solve a cvxpy problem with Clarabel, and return the first of `gaps` that it reaches."""
     cp = libraries.require("cvxpy")
     for gap in gaps:
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(cp.SolverError):  # the status tells
@@ -38,59 +108,47 @@ def solve(program: Any, gaps: Sequence[float] = GAPS) -> float:
     raise Inconclusive("the solver did not converge")
 
 
-def optimum(problem: Problem) -> Optimum:
-    """For a loss that cvxpy has no form of, the library's own solver answers, with its certified error."""
-    loss = problem.loss
-    family = next((each for each in losses.BUILT_IN if type(loss).value is each.value), None)
-    if family is None:
-        return Optimum(*solver.minimise(problem.objective))
-    if not problem.records:
-        return Optimum(np.zeros(problem.objective.shape), 0.0)
-    counts = Counter(problem.records)
-    rows = np.array([row for row, _ in counts], dtype=float)
-    rows *= loss.feature_bound / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), loss.feature_bound)
-    rows = np.column_stack([rows, np.ones(len(rows))]) if loss.fit_intercept else rows
-    weights = np.array(list(counts.values())) / len(problem.records)
-    atom, matrix, offset, weights, linear = _form(family, loss, rows * loss.radius, [y for _, y in counts], weights)
-    scale = loss.lipschitz * loss.radius
-    penalty = loss.l2 * loss.radius**2 / scale
-    program, variable, parameters = _program(atom, *matrix.shape, loss.outputs)
-    for parameter, value in zip(parameters, (matrix, offset, weights / scale, linear / scale, penalty), strict=True):
-        parameter.value = value
-    gap = 4 * solve(program) * max(abs(program.value), 1)
-    # Strong convexity turns a gap in the objective into a distance.
-    error = loss.radius * math.sqrt(2 * gap / penalty) if penalty else math.inf
-    point = variable.value / max(float(np.linalg.norm(variable.value)), 1)
-    return Optimum(loss.radius * point.reshape(problem.objective.shape), error)
-
-
-def _form(
-    family: type, loss: Any, rows: Array, labels: list[Any], weights: Array
-) -> tuple[str, Array, Array, Array, Array]:
+class _Form(NamedTuple):
     """The data term as Σ weight × atom(matrix·θ + offset) + ⟨linear, θ⟩, up to a constant."""
-    zero, linear = np.zeros(len(rows)), np.zeros((rows.shape[1], loss.outputs))
+
+    atom: str
+    matrix: Array
+    offset: Array
+    weights: Array
+    linear: Array
+
+
+def _form(family: type, loss: Any, rows: Array, labels: list[Any], weights: Array) -> _Form:
+    no_offset = np.zeros(len(rows))
+    no_linear = np.zeros((rows.shape[1], loss.outputs))
     if family is losses.Squared:
-        return "square", rows, zero, weights / 2, -rows.T @ (weights * labels)[:, None]
+        return _Form("square", rows, no_offset, weights / 2, linear=-rows.T @ (weights * labels)[:, None])
     if family is losses.Huber:
         # A target beyond every score only adds a constant, which would cost the solver its precision.
-        targets = np.clip(labels, -(reach := np.linalg.norm(rows, axis=1) + loss.threshold), reach)
-        return "huber", rows / loss.threshold, -targets / loss.threshold, weights * loss.threshold**2 / 2, linear
+        limit = np.linalg.norm(rows, axis=1) + loss.threshold
+        offset = -np.clip(labels, -limit, limit) / loss.threshold
+        return _Form("huber", rows / loss.threshold, offset, weights * loss.threshold**2 / 2, no_linear)
     positions = np.array([loss.classes.index(label) for label in labels])
     if family is losses.Multinomial:
-        return "softmax", rows, zero, weights, -rows.T @ (np.eye(loss.outputs)[positions] * weights[:, None])
-    against = rows * (1 - 2 * positions)[:, None]
+        linear = -rows.T @ (np.eye(loss.outputs)[positions] * weights[:, None])
+        return _Form("softmax", rows, no_offset, weights, linear)
+    against = rows * (1 - 2 * positions)[:, None]  # so that a positive score is a mistake
     if family is losses.Logistic:
-        return "logistic", against, zero, weights, linear
-    return "hinge", against / loss.width, zero + 1 / loss.width, weights * loss.width / 2, linear
+        return _Form("logistic", against, no_offset, weights, no_linear)
+    return _Form("hinge", against / loss.width, no_offset + 1 / loss.width, weights * loss.width / 2, no_linear)
 
 
 @lru_cache(maxsize=512)
-def _program(atom: str, size: int, columns: int, outputs: int) -> tuple[Any, Any, list[Any]]:
+def _program(atom: str, size: int, columns: int, outputs: int) -> Any:
     """Compiled once for each shape: the data enter only as parameters."""
     cp = libraries.require("cvxpy")
-    theta, scores = cp.Variable((columns, outputs)), cp.Variable((size, outputs))
-    matrix, offset, linear = cp.Parameter((size, columns)), cp.Parameter(size), cp.Parameter((columns, outputs))
-    weights, penalty = cp.Parameter(size, nonneg=True), cp.Parameter(nonneg=True)
+    theta = cp.Variable((columns, outputs), name="theta")
+    scores = cp.Variable((size, outputs))
+    matrix = cp.Parameter((size, columns), name="matrix")
+    offset = cp.Parameter(size, name="offset")
+    linear = cp.Parameter((columns, outputs), name="linear")
+    weights = cp.Parameter(size, name="weights", nonneg=True)
+    penalty = cp.Parameter(name="penalty", nonneg=True)
     values = {
         "square": lambda: cp.square(scores[:, 0]),
         "huber": lambda: cp.huber(scores[:, 0], 1),
@@ -100,4 +158,4 @@ def _program(atom: str, size: int, columns: int, outputs: int) -> tuple[Any, Any
     }[atom]()
     risk = weights @ values + cp.sum(cp.multiply(linear, theta)) + penalty / 2 * cp.sum_squares(theta)
     constraints = [scores == matrix @ theta + offset[:, None], cp.norm(theta, "fro") <= 1]
-    return cp.Problem(cp.Minimize(risk), constraints), theta, [matrix, offset, weights, linear, penalty]
+    return cp.Problem(cp.Minimize(risk), constraints)

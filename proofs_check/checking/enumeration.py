@@ -5,11 +5,8 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from fractions import Fraction
-from typing import TypeVar
 
 from certified.descent.reservoir import Draws
-
-H = TypeVar("H", bound=Hashable)
 
 
 class _Scripted(Draws):
@@ -17,7 +14,8 @@ class _Scripted(Draws):
 
     def __init__(self, script: list[int], horizon: int) -> None:
         super().__init__(random.Random(0))
-        self.script, self.horizon = script, horizon
+        self.script = script
+        self.horizon = horizon
         self.widths: list[int] = []
         self.chance = Fraction(1)
         self.below = lambda n: self._branch([Fraction(1, n)] * n)

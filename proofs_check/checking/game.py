@@ -1,24 +1,22 @@
-"""A lower bound on ε, from playing unlearned against retrained through the public interface. See docs/audit.md."""
+"""Play unlearned against retrained through the public interface. The method is in docs/guides/audit.md."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import stats
-from scipy.optimize import brentq
 
 from certified import Unlearner
 from certified.errors import choice, integer, real
 from certified.lifecycle.inputs import Array
-from certified.mechanism.calibration import gaussian_log_delta
+from proofs_check.checking import lower_bounds
 from proofs_check.checking.claim import Inconclusive
 from proofs_check.runtime.workers import Workers
 from proofs_check.strategies import moderate_labels
 
-Make = Callable[[], Unlearner]
+type Make = Callable[[], Unlearner]
 BATCH = 50  # trials a task
 THRESHOLDS = (0.25, 0.5, 0.75, 1.0)  # of the way from the retrained mean to the unlearned one
 TAILS = (1.0, 2.0, 3.0)  # standard deviations beyond each mean
@@ -26,10 +24,25 @@ TAILS = (1.0, 2.0, 3.0)  # standard deviations beyond each mean
 
 @dataclass(frozen=True)
 class Game:
-    """Records with the ids 0, 1, …, and a planted one with the next id, which is deleted.
+    """The data of an audit: some records, and a planted one that is deleted.
 
-    In the `story` "first" it is fitted and then deleted. In "second" another record is deleted before it. In "added"
-    it is added after a deletion, and deleted in a batch.
+    The records have the ids 0, 1, …, and the planted one has the next id.
+
+    Parameters
+    ----------
+    name : str
+        Its name in the audit's result.
+    X : ndarray of shape (n_records, ...)
+        The records' features.
+    y : sequence of length n_records
+        Their labels.
+    row : ndarray
+        The planted record's features.
+    label : object
+        The planted record's label.
+    story : {"first", "second", "added"}, default "first"
+        In "first" the planted record is fitted and then deleted. In "second" another record is deleted before it.
+        In "added" it is added after a deletion, and then deleted in a batch.
     """
 
     name: str
@@ -39,34 +52,48 @@ class Game:
     label: Any
     story: str = "first"
 
-    def blank(self) -> Game:
-        """With a harmless record in place of the planted one."""
+    def blank(self) -> Self:
+        """The same game with a harmless record in place of the planted one."""
         return replace(self, row=np.zeros_like(self.row), label=self.y[0])
 
     def fitted(self, make: Make) -> Unlearner:
+        """A new model, fitted on the records and the planted one."""
         rows = np.concatenate([self.X, np.asarray(self.row)[None]])
         return make().fit(rows, np.array([*self.y, self.label]), ids=list(range(len(rows))))
 
     def play(self, make: Make) -> tuple[Unlearner, Array]:
-        """The model after the deletion, and its parameters just before."""
+        """A new model at the end of the story, and its parameters just before the planted record's deletion."""
         choice("story", self.story, ("first", "second", "added"))
-        planted, added = len(self.y), self.story == "added"
-        model = make().fit(self.X, np.array(self.y), ids=list(range(planted))) if added else self.fitted(make)
-        if self.story != "first":
+        planted = len(self.y)
+        if self.story == "added":
+            model = make().fit(self.X, np.array(self.y), ids=list(range(planted)))
             model.delete([0])
-        if added:
             model.add(self.row[None], np.array([self.label]), ids=[planted])
-        before = np.ravel(model.release_.params).astype(float)
-        model.delete([1, planted] if added else [planted])
+            last_request = [1, planted]
+        else:
+            model = self.fitted(make)
+            if self.story == "second":
+                model.delete([0])
+            last_request = [planted]
+        before = _parameters(model)
+        model.delete(last_request)
         return model, before
 
 
+def _parameters(model: Unlearner) -> Array:
+    return np.ravel(model.release_.params).astype(float)
+
+
 def planted_games(model: Unlearner, size: int = 50) -> list[Game]:
-    """Records that pull as hard as the model's loss allows; without a loss, on unit rows with labels 0 and 1."""
+    """Games whose planted records pull as hard as the model's loss allows.
+
+    A model with no loss gets unit rows, and the labels 0 and 1.
+    """
     loss = getattr(model, "loss", None)
     usual, unusual = moderate_labels(loss)[:2] if hasattr(loss, "example_labels") else (0, 1)
     first, second = getattr(loss, "feature_bound", 1.0) * np.eye(2)
-    spread, mixed = np.outer(np.linspace(-1, 1, size), first), ([usual, unusual] * size)[:size]
+    spread = np.outer(np.linspace(-1, 1, size), first)
+    mixed = ([usual, unusual] * size)[:size]
     alike = np.vstack([np.tile(first, (size - 1, 1)), 0 * first])
     return [
         Game("one opposite label", alike, [usual] * (size - 1) + [unusual], first, unusual),
@@ -78,11 +105,29 @@ def planted_games(model: Unlearner, size: int = 50) -> list[Game]:
 
 @dataclass(frozen=True)
 class Audit:
-    """Each lower bound exceeds the true ε at `delta` with probability at most 1 − `confidence`."""
+    """The result of `audit`. Each lower bound exceeds the true ε with probability at most 1 − `confidence`.
 
-    epsilon: float  # assumes only that the trials are independent
-    gaussian_epsilon: float  # also assumes Gaussian releases with equal variance on both sides
-    ceiling: float  # the most that `epsilon` could be with this many trials
+    Attributes
+    ----------
+    epsilon : float
+        A lower bound on ε that assumes only that the trials are independent.
+    gaussian_epsilon : float
+        A lower bound that also assumes Gaussian releases with equal variance on both sides.
+    ceiling : float
+        The most that `epsilon` could be with this many trials.
+    delta : float
+        The δ at which both bounds hold.
+    confidence : float
+        As given to `audit`.
+    game : str
+        The name of the game that the pilot chose.
+    trials, releases : int
+        As given to `audit`.
+    """
+
+    epsilon: float
+    gaussian_epsilon: float
+    ceiling: float
     delta: float
     confidence: float
     game: str
@@ -102,137 +147,177 @@ def audit(
     jobs: int | None = 1,
     scheduler: str | None = None,
 ) -> Audit:
-    """Audit what `make()` builds: a fresh, unfitted unlearner with randomness of its own each time.
+    """Find lower bounds on an unlearner's ε, by trying to tell its releases from retrained ones.
 
-    With several `releases`, the deletion is followed by empty requests, and the attacker averages them all.
-    `delta` defaults to the certificate's, or to 1e-6 where there is none. A pilot, a quarter as long as the
-    trials, picks the game and the test, so the trials themselves are not selected on.
+    A pilot, a quarter as long as the trials, picks the game and the test, so the trials themselves are not
+    selected on. A low result is no proof of unlearning: it says that these attacks failed.
 
-    With a `seed`, each model is built as `make(random_state=...)`, and the result is the same in any number of
-    processes, `jobs`, and on a Dask `scheduler`.
+    Parameters
+    ----------
+    make : callable
+        Returns a fresh, unfitted unlearner, with randomness of its own each time.
+    games : sequence of Game, optional
+        The data to play on. By default four games are made to suit the unlearner's loss.
+    trials : int, default 1000
+        How many unlearned and retrained models to compare. At least 20.
+    releases : int, default 1
+        With more than one, the deletion is followed by empty requests, and the attacker averages the releases.
+    delta : float, optional
+        By default the certificate's δ, or 1e-6 where there is none.
+    confidence : float, default 0.95
+        The least chance that each bound is right.
+    seed : int, optional
+        With a seed, each model is built as ``make(random_state=...)``, and the result is the same wherever it runs.
+    jobs : int or None, default 1
+        The number of local processes, or None for one a core.
+    scheduler : str, optional
+        The address of a Dask cluster to run on instead.
+
+    Returns
+    -------
+    Audit
+
+    Raises
+    ------
+    ValueError
+        If trials repeat, because each process has a copy of the generator that `make` uses.
+    Inconclusive
+        If a release has a NaN or an infinity.
     """
-    trials, releases = integer("trials", trials, 20, 10**7), integer("releases", releases, 1, 10**6)
+    trials = integer("trials", trials, 20, 10**7)
+    releases = integer("releases", releases, 1, 10**6)
     risk = 1 - real("confidence", confidence, 0, 1)
-    games = planted_games(make()) if games is None else games
+    if games is None:
+        games = planted_games(make())
     if delta is None:
-        promise = games[0].fitted(make).release_.certificate
-        delta = promise.delta if promise is not None and promise.delta < 1 else 1e-6
+        certificate = games[0].fitted(make).release_.certificate
+        delta = certificate.delta if certificate is not None and certificate.delta < 1 else 1e-6
     delta = real("delta", delta, 0, 1, closed=True)
-    seed, workers = seed if seed is None else integer("seed", seed, 0, 2**32), Workers(jobs, scheduler)
-    play, short = partial(_play, make, seed, releases), max(trials // (4 * len(games)), 8)
-    played = workers.map(
-        [partial(play, game, range(number * short, (number + 1) * short)) for number, game in enumerate(games)]
+    if seed is not None:
+        seed = integer("seed", seed, 0, 2**32)
+    workers = Workers(jobs, scheduler)
+    play = partial(_play, make, seed, releases)
+
+    # Trials are numbered on from the pilots', so that no two share a seed.
+    pilot_trials = max(trials // (4 * len(games)), 8)
+    pilots = workers.map(
+        [
+            partial(play, game, range(number * pilot_trials, (number + 1) * pilot_trials))
+            for number, game in enumerate(games)
+        ]
     )
-    best = max(
-        (_Pilot(game, *sides) for game, sides in zip(games, played, strict=True)), key=lambda pilot: pilot.separation
-    )
-    numbers = range(len(games) * short, len(games) * short + trials)
+    attack = max(map(_plan_attack, games, pilots, strict=True), key=lambda attack: attack.separation)
+
+    numbers = range(len(games) * pilot_trials, len(games) * pilot_trials + trials)
     size = min(BATCH, trials // 2)
-    played = workers.map(
-        [partial(play, best.game, numbers[first : first + size], best.direction) for first in range(0, trials, size)]
+    batches = workers.map(
+        [
+            partial(play, attack.game, numbers[first : first + size], attack.direction)
+            for first in range(0, trials, size)
+        ]
     )
-    openings = [opening for _, *sides in played if len(set(opening := (*sides[0][:10], *sides[1][:10]))) >= 10]
-    if len(set(openings)) < len(openings):
-        raise ValueError(
-            "trials repeat, as each process has a copy of `make` and of its generator; pass seed=, or jobs=1"
-        )
-    _, ours, theirs = map(np.concatenate, zip(*played, strict=True))
-    bounds = _counting_bound(ours, theirs, best.thresholds, delta, risk), _gaussian_bound(ours, theirs, delta, risk)
-    ceiling = _counting_bound(np.ones(trials), np.zeros(trials), [0.5] * len(best.thresholds), delta, risk)
-    return Audit(*bounds, ceiling, delta, confidence, best.game.name, trials, releases)
+    _refuse_repeats(batches)
+    unlearned = np.concatenate([batch.unlearned for batch in batches])
+    retrained = np.concatenate([batch.retrained for batch in batches])
+    midpoints = [0.5] * len(attack.thresholds)
+    return Audit(
+        epsilon=lower_bounds.by_counting(unlearned, retrained, attack.thresholds, delta, risk),
+        gaussian_epsilon=lower_bounds.if_gaussian(unlearned, retrained, delta, risk),
+        ceiling=lower_bounds.by_counting(np.ones(trials), np.zeros(trials), midpoints, delta, risk),
+        delta=delta,
+        confidence=confidence,
+        game=attack.game.name,
+        trials=trials,
+        releases=releases,
+    )
+
+
+class _Releases(NamedTuple):
+    """Each has a row of parameters for each trial, or a number once it is projected."""
+
+    before: Array  # just before the deletion
+    unlearned: Array
+    retrained: Array
 
 
 def _play(
     make: Any, seed: int | None, releases: int, game: Game, trials: range, direction: Array | None = None
-) -> tuple[Array, ...]:
-    """For each trial: the release before the deletion, the unlearned one and the retrained one, perhaps projected."""
+) -> _Releases:
+    def maker(trial: int, side: int) -> Any:
+        return make if seed is None else partial(make, random_state=(seed << 31) + 2 * trial + side)
 
     def published(model: Unlearner) -> Array:
+        first = _parameters(model)
         later = (np.ravel(model.delete([]).params) for _ in range(releases - 1))
-        return sum(later, np.ravel(model.release_.params).astype(float)) / releases
+        return sum(later, first) / releases
 
-    rounds = []
+    played = []
     for trial in trials:
-        one, other = (
-            make if seed is None else partial(make, random_state=(seed << 31) + 2 * trial + side) for side in (0, 1)
-        )
+        model, before = game.play(maker(trial, side=0))
         # The reference never saw the planted row, so a `retrained` that fails to forget cannot hide a leak.
-        (model, before), (blank, _) = game.play(one), game.blank().play(other)
-        rounds.append((before, published(model), published(blank.retrained())))
-    before, ours, theirs = (np.array(side) for side in zip(*rounds, strict=True))
-    if ours.shape != theirs.shape:  # the shape itself gives the deleted record away
-        before, ours, theirs = np.ones((len(trials), 1)), np.ones((len(trials), 1)), np.zeros((len(trials), 1))
-    if not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
+        blank, _ = game.blank().play(maker(trial, side=1))
+        played.append((before, published(model), published(blank.retrained())))
+    found = _Releases(*map(np.array, zip(*played, strict=True)))
+
+    if found.unlearned.shape != found.retrained.shape:  # the shape itself gives the deleted record away
+        ones = np.ones((len(trials), 1))
+        found = _Releases(before=ones, unlearned=ones, retrained=0 * ones)
+    if not (np.isfinite(found.unlearned).all() and np.isfinite(found.retrained).all()):
         raise Inconclusive("a release has a NaN or an infinity")
-    sides = before if before.shape == ours.shape else ours, ours, theirs
+    if found.before.shape != found.unlearned.shape:
+        found = found._replace(before=found.unlearned)
+    if direction is None:
+        return found
     # Not a matrix product, which may round equal rows differently and so tell an exact unlearner from itself.
-    return sides if direction is None else tuple((side * direction).sum(axis=1) for side in sides)
+    return _Releases(*((side * direction).sum(axis=1) for side in found))
 
 
-class _Pilot:
-    """A direction to project releases on, how far apart the sides lie along it, and thresholds to test."""
-
-    def __init__(self, game: Game, before: Array, ours: Array, theirs: Array) -> None:
-        def separation(direction: Array, rows: slice) -> float:
-            a, b = ours[rows] @ direction, theirs[rows] @ direction
-            gap, spread = abs(a.mean() - b.mean()), math.sqrt((a.var() + b.var()) / 2)
-            return float(gap / (spread + 1e-9 * gap)) if gap else 0.0
-
-        def observed(rows: slice) -> Array:
-            variance = ours[rows].var(axis=0) + theirs[rows].var(axis=0)
-            weights = 1 / (variance / variance.max() + 1e-12) if variance.any() else 1
-            return (ours[rows] - theirs[rows]).mean(axis=0) * weights
-
-        # What remains of a record usually lies along its pull on the model, which shows far above the noise.
-        everything, even, odd = slice(None), slice(0, None, 2), slice(1, None, 2)
-        pull = (before - theirs).mean(axis=0)
-        along_pull = separation(pull, everything)
-        along_gap = min(separation(observed(even), odd), separation(observed(odd), even))
-        self.game, self.separation = game, max(along_pull, along_gap)
-        self.direction = observed(everything) if along_gap > 1.5 * along_pull + 0.5 else pull
-        a, b = ours @ self.direction, theirs @ self.direction
-        gap = a.mean() - b.mean()
-        self.thresholds = [b.mean() + share * gap for share in THRESHOLDS] + [
-            side.mean() + math.copysign(count * side.std(), toward)
-            for side, toward in ((b, gap), (a, -gap))
-            for count in TAILS
-        ]
+def _refuse_repeats(batches: list[_Releases]) -> None:
+    """The bounds need independent trials, so two batches must not open with the same noisy releases."""
+    openings = [(*batch.unlearned[:10], *batch.retrained[:10]) for batch in batches]
+    noisy = [opening for opening in openings if len(set(opening)) >= 10]
+    if len(set(noisy)) < len(noisy):
+        raise ValueError(
+            "trials repeat, as each process has a copy of `make` and of its generator; pass seed=, or jobs=1"
+        )
 
 
-def proportion_bounds(count: Any, total: int, risk: float) -> tuple[Any, Any]:
-    """Clopper and Pearson's interval. Each end fails with probability at most `risk`."""
-    low = np.where(count > 0, stats.beta.ppf(risk, np.maximum(count, 1), total - count + 1), 0.0)
-    return low, np.where(count < total, stats.beta.isf(risk, count + 1, np.maximum(total - count, 1)), 1.0)
+class _Attack(NamedTuple):
+    game: Game
+    direction: Array  # to project releases on
+    separation: float  # of the two sides in the pilot, in standard deviations
+    thresholds: list[float]
 
 
-def _counting_bound(ours: Array, theirs: Array, thresholds: list[float], delta: float, risk: float) -> float:
-    """P(S) ≤ e^ε Q(S) + δ, for S on either side of each threshold and either side as P."""
-    counts = [(side[:, None] > thresholds).sum(axis=0) for side in (ours, theirs)]
-    (p_low, p_high), (q_low, q_high) = (
-        proportion_bounds(count, len(ours), risk / (4 * len(thresholds))) for count in counts
-    )
-    likely, rare = np.array([p_low, q_low, 1 - p_high, 1 - q_high]), np.array([q_high, p_high, 1 - q_low, 1 - p_low])
-    return math.log(max(((likely - delta) / rare).max(), 1.0))
+def _plan_attack(game: Game, pilot: _Releases) -> _Attack:
+    def separation(direction: Array, rows: slice) -> float:
+        unlearned = pilot.unlearned[rows] @ direction
+        retrained = pilot.retrained[rows] @ direction
+        gap = abs(unlearned.mean() - retrained.mean())
+        spread = math.sqrt((unlearned.var() + retrained.var()) / 2)
+        return float(gap / (spread + 1e-9 * gap)) if gap else 0.0
+
+    def observed_gap(rows: slice) -> Array:
+        variance = pilot.unlearned[rows].var(axis=0) + pilot.retrained[rows].var(axis=0)
+        weights = 1 / (variance / variance.max() + 1e-12) if variance.any() else 1
+        return (pilot.unlearned[rows] - pilot.retrained[rows]).mean(axis=0) * weights
+
+    everything = slice(None)
+    even = slice(0, None, 2)
+    odd = slice(1, None, 2)
+    # What remains of a record usually lies along its pull on the model, which shows far above the noise.
+    pull = (pilot.before - pilot.retrained).mean(axis=0)
+    along_pull = separation(pull, everything)
+    # The observed gap is fitted to noise too, so it is judged on trials that it was not found from.
+    along_gap = min(separation(observed_gap(even), odd), separation(observed_gap(odd), even))
+    direction = observed_gap(everything) if along_gap > 1.5 * along_pull + 0.5 else pull
+    thresholds = _thresholds(pilot.unlearned @ direction, pilot.retrained @ direction)
+    return _Attack(game, direction, max(along_pull, along_gap), thresholds)
 
 
-def _gaussian_bound(ours: Array, theirs: Array, delta: float, risk: float) -> float:
-    """The ε of two Gaussians whose distance is at the low end of its noncentral t interval."""
-    trials, gap = len(ours), abs(ours.mean() - theirs.mean())
-    spread, freedom = math.sqrt((ours.var(ddof=1) + theirs.var(ddof=1)) / 2), 2 * trials - 2
-    if gap == 0:
-        return 0.0
-    # Beyond 30 standard deviations nothing changes for a user, and the t law would overflow.
-    score = gap / max(spread, gap / 30) * math.sqrt(trials / 2)
-
-    def surprise(shift: float) -> float:
-        # The sign of the gap was not fixed in advance, hence half the risk.
-        return float(np.nan_to_num(stats.nct.sf(score, freedom, shift * math.sqrt(trials / 2)))) - risk / 2
-
-    if surprise(0) >= 0:
-        return 0.0
-    shift = brentq(surprise, 0, score / math.sqrt(trials / 2) + 1)
-    if delta == 0:
-        return math.inf
-    if gaussian_log_delta(shift, 0.0) <= math.log(delta):
-        return 0.0
-    return float(brentq(lambda epsilon: gaussian_log_delta(shift, epsilon) - math.log(delta), 0, 1e4))
+def _thresholds(unlearned: Array, retrained: Array) -> list[float]:
+    gap = unlearned.mean() - retrained.mean()
+    thresholds = [retrained.mean() + share * gap for share in THRESHOLDS]
+    for side, toward_the_other in ((retrained, gap), (unlearned, -gap)):
+        thresholds += [side.mean() + math.copysign(count * side.std(), toward_the_other) for count in TAILS]
+    return thresholds

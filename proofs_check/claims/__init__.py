@@ -1,11 +1,9 @@
-"""The catalogue. To add claims, put a `CLAIMS` list in a new module here and name the module below."""
+"""The catalogue. To add claims, put a `CLAIMS` list in a new module and name the module below."""
 
-from proofs_check.claims import interface
 from proofs_check.claims.empirical import networks, private
-from proofs_check.claims.errata import descent_to_delete as errata
-from proofs_check.claims.errata import fl_mac_rdp as mac_proof
-from proofs_check.claims.estimators import window as estimators
-from proofs_check.claims.paper import declared, numerics, optimisation, reservoir, streams, worst_case
+from proofs_check.claims.errata import descent_to_delete, fl_mac_rdp
+from proofs_check.claims.estimators import window
+from proofs_check.claims.paper import declared, numerics, optimisation, reservoir, streams, unlearners, worst_case
 
 _MODULES = (
     declared,
@@ -14,11 +12,11 @@ _MODULES = (
     numerics,
     streams,
     reservoir,
-    interface,
-    estimators,
-    errata,
+    unlearners,
+    window,
+    descent_to_delete,
     networks,
     private,
-    mac_proof,
+    fl_mac_rdp,
 )
-CATALOGUE = tuple(each for module in _MODULES for each in module.CLAIMS)
+CATALOGUE = tuple(claim for module in _MODULES for claim in module.CLAIMS)

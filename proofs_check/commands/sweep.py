@@ -1,6 +1,7 @@
 """`unlearn sweep` as a function: one short stream for each method, size, ε and seed."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,22 +9,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import matplotlib.figure
-import numpy as np
-
 from certified.errors import integer, real
 from proofs_check import report
 from proofs_check.checking.claim import Interrupted
 from proofs_check.datasets.sources import Dataset, load
+from proofs_check.experiments.stream import sweep_results
 from proofs_check.experiments.stream.methods import Recipe, loss_for, suited
-from proofs_check.experiments.stream.options import METHODS
-from proofs_check.experiments.stream.run import run_stream
-from proofs_check.report import Figure, Section, Table
+from proofs_check.experiments.stream.run import MAX_REQUESTS, run_stream
 from proofs_check.report.page import printable
-from proofs_check.report.style import colour, legend, panels, spread
-from proofs_check.runtime import resume as resuming
+from proofs_check.runtime.resume import discard, finish, folder_for
 from proofs_check.runtime.workers import Workers
 
+DEFAULT_METHODS = ("secret", "partitioned", "logistic-regression", "ridge")
 MAX_POINTS = 100_000
 
 
@@ -37,84 +34,18 @@ class Sweep:
 
     @property
     def ok(self) -> bool:
+        """Whether every stream gave a result."""
         return not any("failure" in point for point in self.points)
 
-    def _cells(self) -> dict[tuple[str, int, float], list[dict[str, Any]]]:
-        groups = itertools.groupby(self.points, lambda point: (point["method"], point["size"], point["epsilon"]))
-        return {key: list(points) for key, points in groups}
-
-    def _table(self) -> Table:
-        rows = []
-        for (method, size, epsilon), points in self._cells().items():
-            if failures := [point["failure"] for point in points if "failure" in point]:
-                measured = [failures[0], "", "", ""]
-            else:
-                measured = [
-                    spread([point[name] for point in points], form)
-                    for name, form in (("passes", ".3g"), ("milliseconds", ".3g"), ("score", ".3f"))
-                ]
-                verdicts = {point["verdict"] + ("" if point["finished"] else ", ended by budget") for point in points}
-                measured.append("; ".join(sorted(verdicts)))
-            rows.append([method, f"{size:,}", f"{epsilon:g}", *measured])
-        caption = "The mean over the seeds, with the least and the most. Cost is a request's; the score is the last release's accuracy, or R²."
-        return Table(["Method", "Records", "ε", "Passes", "Milliseconds", "Test score", "Verdict"], rows, caption)
-
-    def _figure(self) -> matplotlib.figure.Figure:
-        figure, axes = panels(1, 3, 3.8)
-        cells = {key: points for key, points in self._cells().items() if all("failure" not in each for each in points)}
-        size, epsilon = (
-            max(self.settings["sizes"]),
-            float(np.sort(self.settings["epsilons"])[len(self.settings["epsilons"]) // 2]),
-        )
-        views = (1, 2, epsilon, "milliseconds"), (2, 1, size, "passes"), (1, 2, epsilon, "score")
-        for each, (along, fixed, value, name) in zip(axes, views, strict=True):
-            for method in self.settings["methods"]:
-                line = sorted(
-                    (key[along], np.mean([point[name] for point in points]))
-                    for key, points in cells.items()
-                    if key[0] == method and key[fixed] == value
-                )
-                each.plot(
-                    *np.reshape(line, (-1, 2)).T, marker="o", color=colour(list(METHODS).index(method)), label=method
-                )
-            ticks = self.settings["sizes" if along == 1 else "epsilons"]
-            each.set(
-                xscale="log",
-                xlabel="records" if along == 1 else "ε",
-                yscale="linear" if name == "score" or not cells else "log",
-            )
-            each.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
-            each.set_xticks([], minor=True)
-        for each, title in zip(
-            axes,
-            (
-                f"Milliseconds a request, ε = {epsilon:g}",
-                f"Passes a request, {size:,} records",
-                f"Test score, ε = {epsilon:g}",
-            ),
-            strict=True,
-        ):
-            each.set_title(title)
-        legend(figure, axes[0])
-        return figure
-
     def summary(self) -> str:
-        return "\n".join([str(self._table()), *map(printable, self.settings["notes"])])
+        """The table that the command prints."""
+        return "\n".join([str(sweep_results.table(self.points)), *map(printable, self.settings["notes"])])
 
     def write(self, out: str | PathLike[str]) -> Path:
-        about = "Data: {data}. Each point is a stream of {requests:,} requests, run with {seeds} seeds.".format(
-            **self.settings
-        )
-        blocks: list[Any] = [
-            about,
-            *self.settings["notes"],
-            Figure("sweep", self._figure(), "Means over the seeds."),
-            self._table(),
-        ]
-        page = report.write(
-            out, "A sweep of unlearners", [Section("Cost and accuracy by size and ε", blocks)], {"sweep": self}
-        )
-        resuming.discard(self._unfinished)
+        """Write the report into the folder `out`, and return its path. What was kept for resuming is removed."""
+        section = sweep_results.section(self.settings, self.points)
+        page = report.write(out, "A sweep of unlearners", [section], {"sweep": self})
+        discard(self._unfinished)
         return page
 
 
@@ -133,31 +64,58 @@ def sweep(
     resume: str | PathLike[str] | None = None,
     **stream: Any,
 ) -> Sweep:
-    """`sizes` default to a quarter, a half and all of the records. `reading` goes to `data.load`, and `stream` to `run_stream`.
+    """Run one short stream for each method, size, ε and seed. This is ``unlearn sweep``.
 
-    All but the times is the same in any number of `jobs` and on a Dask `scheduler`, unless a budget ends a stream.
+    Everything but the times is the same wherever it runs, unless a budget ends a stream.
+
+    Parameters
+    ----------
+    methods : sequence of str, optional
+        Names of built-in methods. By default they are secret, partitioned and the estimators that suit the data.
+    sizes : sequence of int, optional
+        The numbers of training records. By default they are a quarter, a half and all of them.
+    epsilons : sequence of float, default (0.1, 1.0, 10.0)
+        The values of ε.
+    seeds : int, default 3
+        How many seeds to run.
+    seed : int, default 0
+        The first of them.
+    data : path, optional
+        A file of records, as for `run_stream`.
+    reading : dict, optional
+        How to read it: `classes`, and the options that `run_stream` takes for reading.
+    requests : int, default 100
+        How many requests each stream has.
+    jobs, scheduler
+        Where to run, as for `audit`.
+    resume : path, optional
+        A folder to keep finished streams in, where the same call picks them up.
+    **stream
+        Other arguments of `run_stream`.
+
+    Returns
+    -------
+    Sweep
+        `points` has a dict for each stream, with its "method", "size", "epsilon" and "seed", and then its
+        measurements or a "failure". `ok` is false if any failed. ``summary()`` gives a table, and ``write(folder)``
+        the report.
     """
-    dataset = data if isinstance(data, Dataset) else load(data, **reading or {})
-    total, workers = len(dataset.y), Workers(jobs, scheduler)
-    methods = (
-        [
-            name
-            for name in suited(len(dataset.classes))
-            if name in ("secret", "partitioned", "logistic-regression", "ridge")
-        ]
-        if methods is None
-        else list(dict.fromkeys(methods))
-    )
-    sizes = sorted(
-        {integer("size", size, 8, total) for size in sizes or [max(total // share, 8) for share in (4, 2, 1)]}
-    )
-    epsilons = sorted({real("epsilon", each) for each in epsilons})
-    first = integer("seed", seed, 0, 2**31)
-    axes = methods, sizes, epsilons, range(first, first + integer("seeds", seeds, 1, MAX_POINTS))
-    integer("the number of points", int(np.prod([len(each) for each in axes])), 1, MAX_POINTS)
+    dataset = data if isinstance(data, Dataset) else load(data, **(reading or {}))
+    total = len(dataset.y)
+    workers = Workers(jobs, scheduler)
+    if methods is None:
+        methods = [name for name in suited(len(dataset.classes)) if name in DEFAULT_METHODS]
+    methods = list(dict.fromkeys(methods))
+    sizes = sizes or [max(total // share, 8) for share in (4, 2, 1)]
+    sizes = sorted({integer("size", size, 8, total) for size in sizes})
+    epsilons = sorted({real("epsilon", epsilon) for epsilon in epsilons})
+    first_seed = integer("seed", seed, 0, 2**31)
+    all_seeds = range(first_seed, first_seed + integer("seeds", seeds, 1, MAX_POINTS))
+    integer("the number of points", math.prod(map(len, (methods, sizes, epsilons, all_seeds))), 1, MAX_POINTS)
     for name in methods:
         Recipe(name, loss_for(len(dataset.classes), 1.0), total, dataset.X.shape[1])  # refuses a bad name now
-    stream["requests"] = integer("requests", requests, 1, 10**7)
+    stream["requests"] = integer("requests", requests, 1, MAX_REQUESTS)
+
     settings = stream | {
         "data": dataset.name,
         "notes": dataset.notes,
@@ -167,15 +125,13 @@ def sweep(
         "seeds": seeds,
         "seed": seed,
     }
-    subsets, folder = (
-        {size: dataset.subset(size) for size in sizes},
-        resuming.folder_for(resume, "sweep", settings, dataset),
-    )
+    subsets = [dataset.subset(size) for size in sizes]
     tasks = [
-        partial(_point, method, subsets[size], epsilon, each, stream)
-        for method, size, epsilon, each in itertools.product(*axes)
+        partial(_point, method, subset, epsilon, each, stream)
+        for method, subset, epsilon, each in itertools.product(methods, subsets, epsilons, all_seeds)
     ]
-    return Sweep(settings, resuming.finish(tasks, workers, folder, "streams"), folder)
+    folder = folder_for(resume, "sweep", settings, dataset)
+    return Sweep(settings, finish(tasks, workers, folder, "streams"), folder)
 
 
 def _point(method: str, data: Dataset, epsilon: float, seed: int, stream: dict[str, Any]) -> dict[str, Any]:

@@ -13,34 +13,37 @@ from typing import Any, NoReturn
 
 from certified.errors import choice, integer, real
 from proofs_check import report
-from proofs_check.checking.claim import NOT_RUN, Claim, Inconclusive, Interrupted, Result
-from proofs_check.commands.choices import CATALOGUE, EFFORTS
-from proofs_check.report import claims as presentation
+from proofs_check.checking.claim import CATALOGUE, EFFORTS, NOT_RUN, VIOLATED, Claim, Inconclusive, Interrupted, Result
+from proofs_check.report import claim_results
 from proofs_check.runtime.resolve import resolve
 from proofs_check.runtime.workers import Workers
 
 
 @dataclass(frozen=True)
 class Verification:
+    """A `Result` for each claim that was asked for."""
+
     seed: int
     effort: str
     results: list[Result]
 
     @property
     def ok(self) -> bool:
-        """Every claim holds, but for known errors, which must show their counterexample. Some must have run."""
+        """Whether some claim ran, and each that did holds or, as a known error, shows its counterexample."""
         return all(result.ok for result in self.results) and any(result.status != NOT_RUN for result in self.results)
 
     def summary(self) -> str:
-        return "\n\n".join(map(str, [presentation.table(self.results), *(r for r in self.results if not r.ok)]))
+        """The table that the command prints, and the details of each failure."""
+        failures = [str(result) for result in self.results if not result.ok]
+        return "\n\n".join([str(claim_results.table(self.results)), *failures])
 
     def sections(self) -> list[report.Section]:
-        return presentation.sections(self.results, self.seed, self.effort)
+        return claim_results.sections(self.results, self.seed, self.effort)
 
     def write(self, out: str | PathLike[str]) -> Path:
-        """Also writes junit.xml."""
+        """Write the report and junit.xml into the folder `out`, and return the report's path."""
         page = report.write(out, "Checks of the theory of unlearning", self.sections(), {"verify": self})
-        presentation.junit(self.results).write(page.with_name("junit.xml"), encoding="utf-8", xml_declaration=True)
+        claim_results.junit(self.results).write(page.with_name("junit.xml"), encoding="utf-8", xml_declaration=True)
         return page
 
 
@@ -58,8 +61,11 @@ def load_claims(catalogue: str = CATALOGUE) -> dict[str, Claim]:
 
 def select(names: Sequence[str] = (), catalogue: str = CATALOGUE) -> list[Claim]:
     """Each name is a claim's, or its part before a slash, or a shell pattern. No names selects all."""
-    claims, chosen = load_claims(catalogue), set()
-    for name in [names] if isinstance(names, str) else names or ["*"]:
+    claims = load_claims(catalogue)
+    if isinstance(names, str):
+        names = [names]
+    chosen = set()
+    for name in names or ["*"]:
         matches = {key for key in claims if key == name or key.startswith(f"{name}/") or fnmatch.fnmatchcase(key, name)}
         if not matches:
             raise ValueError(f"no claim is named {name!r}; `unlearn verify --list` shows them")
@@ -77,12 +83,34 @@ def verify(
     scheduler: str | None = None,
     catalogue: str = CATALOGUE,
 ) -> Verification:
-    """Check the named claims in `jobs` processes (None for one a core), or on a Dask `scheduler`, with the same results.
+    """Check claims about the algorithms. This is ``unlearn verify``.
 
-    With `minutes`, every claim is run again and again with the following seeds until that time is up.
+    With one seed and one set of package versions, the results are the same wherever they are computed.
+
+    Parameters
+    ----------
+    names : sequence of str, optional
+        Each is a claim's name, the part of it before a slash, or a shell pattern. By default all are checked.
+    seed : int, default 0
+        Chooses the cases.
+    effort : {"quick", "default", "thorough"}, default "default"
+        A quarter of the usual number of cases, that number, or four times as many.
+    minutes : float, default 0
+        The sampled claims are run again with the following seeds until this time is up.
+    jobs, scheduler
+        Where to run, as for `audit`.
+    catalogue : str, optional
+        The ``"module:name"`` of your own claim, or list of claims, to choose from instead of the built-in ones.
+
+    Returns
+    -------
+    Verification
+        `results` has a result for each claim, as `Claim.run` gives it. `ok` is false if a claim did not give its
+        expected result, or if none ran. ``summary()`` gives a table, and ``write(folder)`` the report and junit.xml.
     """
     choice("effort", effort, tuple(EFFORTS))
-    seed, claims = integer("seed", seed, 0, 2**32), select(names, catalogue)
+    seed = integer("seed", seed, 0, 2**32)
+    claims = select(names, catalogue)
     workers = Workers(jobs, scheduler)
     deadline = time.monotonic() + 60 * real("minutes", minutes, closed=True)
     merged: dict[str, Result] = {}
@@ -90,7 +118,9 @@ def verify(
     def tasks() -> Iterator[Callable[[], Result]]:
         yield from (partial(_run, catalogue, each.name, seed, effort) for each in claims)
         sampled = [each for each in claims if each.sampled]
-        for later in itertools.count(seed + 1) if sampled else ():
+        if not sampled:
+            return
+        for later in itertools.count(seed + 1):
             for each in sampled:
                 if time.monotonic() >= deadline:
                     return
@@ -120,5 +150,5 @@ def _run(catalogue: str, name: str, seed: int, effort: str) -> Result:
 def _merge(one: Result, other: Result) -> Result:
     """The worse of two runs of a claim, with the cases and the time of both."""
     # The last key settles ties, which the order of arrival must not.
-    worse = max(one, other, key=lambda each: (not each.ok, each.status == "violated", each.worst_ratio, each.replay))
+    worse = max(one, other, key=lambda each: (not each.ok, each.status == VIOLATED, each.worst_ratio, each.replay))
     return dataclasses.replace(worse, cases=one.cases + other.cases, seconds=one.seconds + other.seconds)

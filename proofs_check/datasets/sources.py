@@ -15,9 +15,7 @@ from sklearn.preprocessing import normalize
 from certified.errors import choice, integer
 from certified.lifecycle.inputs import Matrix, floats
 from empirical.data import formats
-from proofs_check.datasets import cells, features, labels
-from proofs_check.datasets import log as logs
-from proofs_check.experiments.stream.options import TASKS
+from proofs_check.datasets import TASKS, cells, features, labels, request_log
 from proofs_check.runtime import memory
 
 EVEN_AND_ODD = ("0,2,4,6,8", "1,3,5,7,9")
@@ -39,7 +37,7 @@ class Dataset:
     X_test: Matrix
     y_test: Any
     notes: tuple[str, ...] = ()  # how the file was read
-    log: logs.Log | None = None
+    log: request_log.Log | None = None
 
     def subset(self, size: int) -> Dataset:
         """With `size` of the training records, drawn at random but always the same."""
@@ -65,7 +63,7 @@ def load(
     log: File | None = None,
     **layout: Any,
 ) -> Dataset:
-    """scikit-learn's digits, even against odd, or a file, with any `log` of requests on it. See docs/data.md.
+    """scikit-learn's digits, even against odd, or a file, with any `log` of requests on it. See docs/guides/data.md.
 
     `classes` picks labels: each entry is one, or several joined by commas, and ["all"] is every label.
     `layout` may give `header`, `separator`, `decimal` and `encoding`.
@@ -91,7 +89,7 @@ def load(
                 f"{name} has a column id, which the log may mean; give --id id, or rename it to go by row numbers"
             )
         with _reading(log):
-            requests = logs.read(
+            requests = request_log.read(
                 Path(log), np.arange(own).astype(str) if raw.ids is None else raw.ids, id_column, how.encoding
             )
         notes.append(f"The log names records by {'their row numbers, from 0' if raw.ids is None else id_column}.")
@@ -104,7 +102,7 @@ def load(
         position = np.full(len(y), -1)
         position[train] = np.arange(len(train))
         kept = position[requests.rows] >= 0
-        requests = logs.Log(position[requests.rows][kept], requests.adds[kept])
+        requests = request_log.Log(position[requests.rows][kept], requests.adds[kept])
         if skipped := np.count_nonzero(~kept):
             notes.append(f"{skipped:,} requests for records that are left out or held out for testing are skipped.")
     return Dataset(name, names, _unit(X, train), y[train], _unit(X, test), y[test], (*read_as, *notes), requests)
@@ -148,7 +146,7 @@ def _read(
     return _Raw(sparse.csr_array(X), y)
 
 
-def _split(usable: Any, own: int, requests: logs.Log | None) -> tuple[Any, Any]:
+def _split(usable: Any, own: int, requests: request_log.Log | None) -> tuple[Any, Any]:
     """Rows from `own` on are the file's test set. Without one a fifth is held out, from those no request names if possible."""
     rows = np.flatnonzero(usable)
     if own < len(usable):

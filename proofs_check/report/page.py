@@ -14,7 +14,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -22,10 +22,9 @@ import matplotlib.figure
 import numpy as np
 from tqdm import tqdm
 
-T = TypeVar("T")
-
 
 def printable(text: str) -> str:
+    """With a question mark for each character that could steer a terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
@@ -39,7 +38,7 @@ class Table:
         lines = [list(map(printable, row)) for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
-        return "\n".join("  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in lines)
+        return "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,7 @@ def quiet() -> Iterator[None]:
 
 
 def environment() -> dict[str, str]:
+    """The versions and the machine that results came from."""
     names = ["convex-unlearning", "numpy", "scipy", "hypothesis"]
     if find_spec("cvxpy") is not None:  # it has no build for Python 3.15
         names.append("cvxpy")
@@ -92,7 +92,9 @@ def plain(value: Any) -> Any:
         return value if np.isfinite(value).all() else plain(value.tolist())
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
 def draw(figure: Figure, folder: Path) -> str:
@@ -106,12 +108,12 @@ def draw(figure: Figure, folder: Path) -> str:
 
 def write(out: str | PathLike[str], title: str, sections: Sequence[Section], results: dict[str, Any]) -> Path:
     """Write results.json, report.html, and each figure as SVG and PDF. Returns the report's path."""
-    folder, setting = Path(out), environment()
+    folder = Path(out)
+    setting = environment()
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "results.json", "w", encoding="utf-8") as file:
-        json.dump(
-            plain(results | {"environment": setting}), file, allow_nan=False, default=lambda array: array.tolist()
-        )
+        everything = plain(results | {"environment": setting})
+        json.dump(everything, file, allow_nan=False, default=lambda array: array.tolist())
     figures = [block for section in sections for block in section.blocks if isinstance(block, Figure)]
     images = {figure.name: draw(figure, folder) for figure in figures}
     templates = jinja2.Environment(loader=jinja2.PackageLoader("proofs_check.report", "."), autoescape=True)

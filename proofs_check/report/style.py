@@ -28,6 +28,7 @@ def colour(index: int) -> str:
 
 
 def panels(rows: int, columns: int, height: float, **shared: Any) -> tuple[Figure, list[Any]]:
+    """A figure as wide as the page, and its axes row by row."""
     figure = Figure(figsize=(10, height), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for each in axes:

@@ -11,10 +11,14 @@ def lacks_build(package: str) -> bool:
     return package in ("cvxpy", "dp_accounting") and sys.version_info >= (3, 15)
 
 
+def missing(package: str) -> ImportError:
+    """The error that says why `package` is not there."""
+    reason = "has no build for Python 3.15: use Python 3.14" if lacks_build(package) else "is not installed"
+    return ImportError(f"this needs {package}, which {reason}", name=package)
+
+
 def require(package: str) -> Any:
-    """Import `package`, or raise an `ImportError` that says how to get it."""
-    if find_spec(package) is not None:
-        return import_module(package)
-    if lacks_build(package):
-        raise ImportError(f"this needs {package}, which has no build for Python 3.15: use Python 3.14", name=package)
-    raise ImportError(f"this needs {package}, which is not installed", name=package)
+    """Import `package`, or raise the error that says why it is missing."""
+    if find_spec(package) is None:
+        raise missing(package)
+    return import_module(package)

@@ -9,6 +9,7 @@ _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 
 def available() -> int:
+    """The bytes that this process can still take."""
     free = psutil.virtual_memory().available
     for limit in _CONTAINER_LIMITS:  # psutil reports the host's memory
         with contextlib.suppress(OSError, ValueError):
@@ -17,7 +18,9 @@ def available() -> int:
 
 
 def require(estimate: float, what: str) -> None:
-    if estimate > (free := available()):
+    """Raise a `ValueError` that names `what`, unless `estimate` bytes are available."""
+    free = available()
+    if estimate > free:
         raise ValueError(
             f"{what} needs about {estimate / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is available"
         )

@@ -33,12 +33,15 @@ def discard(folder: Path | None) -> None:
 
 def file_name(text: str) -> str:
     """Safe for any text, and still readable."""
-    return f"{''.join(each for each in text if each.isascii() and each.isalnum())[:40]}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    readable = "".join(each for each in text if each.isascii() and each.isalnum())
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return f"{readable[:40]}-{digest[:8]}"
 
 
 def write_json(path: Path, value: Any) -> None:
     """Whole or not at all."""
-    with open(draft := path.with_suffix(".draft"), "w", encoding="utf-8") as file:
+    draft = path.with_suffix(".draft")
+    with open(draft, "w", encoding="utf-8") as file:
         json.dump(value, file)
         file.flush()
         os.fsync(file.fileno())
@@ -52,12 +55,12 @@ def finish(
     saved = [] if folder is None else folder.glob("task-*.json")
     results = {int(path.stem.removeprefix("task-")): json.loads(path.read_text(encoding="utf-8")) for path in saved}
     waiting = [number for number in range(len(tasks)) if number not in results]
-    for place, result in (
-        report.progress(workers.run((tasks[each] for each in waiting), len(waiting), threads), label, len(waiting))
-        if waiting
-        else ()
-    ):
-        results[waiting[place]] = result = json.loads(json.dumps(plain(result), default=lambda array: array.tolist()))
-        if folder is not None:
-            write_json(folder / f"task-{waiting[place]}.json", result)
+    if waiting:
+        running = workers.run((tasks[number] for number in waiting), len(waiting), threads)
+        for place, result in report.progress(running, label, len(waiting)):
+            number = waiting[place]
+            # Through JSON, so that a fresh result has the same types as a saved one.
+            results[number] = json.loads(json.dumps(plain(result), default=lambda array: array.tolist()))
+            if folder is not None:
+                write_json(folder / f"task-{number}.json", results[number])
     return [results[number] for number in range(len(tasks))]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import psutil
@@ -19,8 +19,7 @@ from threadpoolctl import threadpool_limits
 from certified.errors import integer
 from proofs_check import report
 
-R = TypeVar("R")
-
+MAX_JOBS = 1024
 # Tasks use what a process has one of: Hypothesis's state, torch's generator and the thread pools.
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -34,7 +33,7 @@ class Workers:
 
     def __post_init__(self) -> None:
         if self.jobs is not None:
-            integer("jobs", self.jobs, 1, 1024)
+            integer("jobs", self.jobs, 1, MAX_JOBS)
         if self.scheduler is not None and find_spec("distributed") is None:
             raise ImportError(
                 "a scheduler needs Dask: in a clone of convex-unlearning, run `pip install '.[cluster]'`",
@@ -43,9 +42,11 @@ class Workers:
 
     def local(self, tasks: int | None = None) -> int:
         """How many of this many tasks run at once on this machine."""
-        return 0 if self.scheduler else min(self.jobs or joblib.cpu_count(), tasks or 1024)
+        if self.scheduler:
+            return 0
+        return min(self.jobs or joblib.cpu_count(), tasks or MAX_JOBS)
 
-    def run(
+    def run[R](
         self, tasks: Iterable[Callable[[], R]], total: int | None = None, threads: int | None = 1
     ) -> Iterator[tuple[int, R]]:
         """Each task's number and result, as they finish. Tasks are drawn only as workers become free.
@@ -60,7 +61,7 @@ class Workers:
         pool = joblib.Parallel(self.local(total), return_as="generator_unordered", pre_dispatch="n_jobs", batch_size=1)
         return pool(joblib.delayed(_for_parent)(os.getpid(), task) for task in numbered)
 
-    def map(self, tasks: list[Callable[[], R]]) -> list[R]:
+    def map[R](self, tasks: list[Callable[[], R]]) -> list[R]:
         """The results in order."""
         return [result for _, result in sorted(self.run(tasks, len(tasks)), key=lambda each: each[0])]
 
@@ -102,7 +103,9 @@ def _on_cluster(address: str, tasks: Iterator[Any]) -> Iterator[Any]:
         running = distributed.as_completed(loop=client.loop)
 
         def top_up() -> None:
-            for task in itertools.islice(tasks, max(2 * len(client.nthreads()) - running.count(), running.is_empty())):
+            """Keep two tasks waiting for each worker, and one even while every worker is lost."""
+            wanted = max(2 * len(client.nthreads()), 1) - running.count()
+            for task in itertools.islice(tasks, max(wanted, 0)):
                 running.add(client.submit(operator.call, task, pure=False))
 
         top_up()

@@ -7,7 +7,7 @@ import certified
 from certified import losses
 from proofs_check import audit
 from proofs_check.checking.game import planted_games
-from proofs_check.claims.interface import TIGHT
+from proofs_check.claims.paper.unlearners import TIGHT
 
 
 def noise():

@@ -110,7 +110,7 @@ def unrolling_identity(problem: Quadratic) -> Iterator[Comparison]:
 @claim(
     "amnesiac-remainder",
     "On a quadratic, subtracting a batch leaves (I − Π(I − ηHᵢ)) η g over the later batches: nothing, only if it was the last.",
-    source="docs/deep.md",
+    source="docs/guides/deep.md",
     cases=st.tuples(QUADRATICS, st.integers(0, 7)),
     examples=40,
     needs="torch",

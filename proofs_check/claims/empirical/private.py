@@ -13,8 +13,8 @@ from scipy import stats
 from empirical.private import accounting, quantiser
 from empirical.private.channel import MAX_LEVELS, Channel
 from proofs_check.checking.claim import FALSE_ALARM, STATISTICS, Claim, Comparison
+from proofs_check.checking.gaussian import true_delta
 from proofs_check.checking.search import claim
-from proofs_check.claims.paper.numerics import true_delta
 from proofs_check.strategies import scales
 
 VECTORS = st.lists(st.integers(-1000, 1000), min_size=1, max_size=16).filter(any)
@@ -72,7 +72,7 @@ def _region(case: Any) -> tuple[Channel, Any, Any, Any]:
 @claim(
     "levels-feasible",
     "The chosen levels are within the capacity of every set of clients.",
-    source="docs/private.md",
+    source="docs/theory/private.md",
     cases=_channels(10),
     examples=60,
 )
@@ -100,7 +100,7 @@ def levels_optimal(case: Any) -> Comparison:
 @claim(
     "renyi-accounting",
     "The accounted ε holds for the exact composition of the rounds' Gaussian noise.",
-    source="docs/private.md",
+    source="docs/theory/private.md",
     cases=st.tuples(scales(0, 3), st.integers(1, 1000), scales(-12, -2)),
     examples=40,
     needs="dp_accounting",
@@ -113,7 +113,7 @@ def renyi_accounting(case: tuple[float, int, float]) -> Comparison:
 @claim(
     "clipped-sensitivity",
     "Replacing a record moves a client's clipped sum by no more than the sensitivity that its noise is scaled to.",
-    source="docs/private.md",
+    source="docs/theory/private.md",
     cases=st.tuples(
         st.sampled_from([(), (5,), None]), scales(-1, 3) | st.just(1e38), st.sampled_from([-1, 1]), st.integers(0, 99)
     ),

@@ -1,6 +1,6 @@
 """Errors in Descent-to-Delete (PMLR version), each as a counterexample that is expected to violate it.
 
-docs/errata.md says which are false statements and which are gaps in a proof.
+docs/theory/errata.md says which are false statements and which are gaps in a proof.
 """
 
 import math
@@ -12,16 +12,15 @@ from typing import Any
 import numpy as np
 
 from certified import PartitionedDescent, PerturbedDescent, losses
-from certified.descent import paper_formulas as printed
-from certified.descent import solver
+from certified.descent import paper_formulas, solver
 from certified.descent.base import Centre
 from certified.descent.constants import Constants
 from certified.descent.objective import Objective
 from certified.descent.reservoir import Draws, Reservoir
 from proofs_check.checking.claim import ENUMERATION, EXAMPLE, FALSE_ALARM, STATISTICS, Claim, Comparison
 from proofs_check.checking.enumeration import bootstrap, distribution, total_variation
-from proofs_check.checking.game import proportion_bounds
-from proofs_check.claims.paper.streams import hidden_shift
+from proofs_check.checking.gaussian import hidden_shift
+from proofs_check.checking.lower_bounds import proportion_bounds
 
 EPSILON, DELTA = 1.0, 1e-5
 PAPER: dict[str, Any] = {"calibration": "paper", "epsilon": EPSILON, "delta": DELTA}
@@ -83,9 +82,11 @@ def _(seed: int) -> Comparison:
     """
     c, rng, steps, copies, trials = Constants(8.0, 2.0, 1.0, 4.0), random.Random(seed), 5, 24, 60
     values, ids, xi = [1, 3] * 4 + [4], list(range(8)), math.log(9, 8)
-    learned = Decimal(2) ** -math.ceil(printed.partitioned_learning_steps(c, 8, steps, xi, DELTA))
-    sigma = printed.secret_sigma(c, c.lipschitz, 8, steps * printed.partitioned_speedup(8, xi), EPSILON, DELTA / 2)
-    budgets = [3 * 8 * printed.partitioned_passes(c, 8, steps, i, xi, DELTA) / 9 for i in range(1, 51)]
+    learned = Decimal(2) ** -math.ceil(paper_formulas.partitioned_learning_steps(c, 8, steps, xi, DELTA))
+    sigma = paper_formulas.secret_sigma(
+        c, c.lipschitz, 8, steps * paper_formulas.partitioned_speedup(8, xi), EPSILON, DELTA / 2
+    )
+    budgets = [3 * 8 * paper_formulas.partitioned_passes(c, 8, steps, i, xi, DELTA) / 9 for i in range(1, 51)]
     shrink = [[Decimal(2) ** -math.ceil(budget / changed) for changed in (1, 2, 3)] for budget in budgets]
 
     def one_copy(requests: int) -> tuple[int, Decimal]:
@@ -131,7 +132,7 @@ def _(seed: int) -> Comparison:
     bound = (
         4
         * loss.lipschitz
-        * printed.geometric(loss.constants, 20)
+        * paper_formulas.geometric(loss.constants, 20)
         / (loss.l2 * n * (1 + 10 * i * math.log(2 * i / DELTA)))
     )
     case = f"a part that {i} deletions leave alone, as one does with probability {(1 - i / n) ** 20:.2g}, far above δ/2"
@@ -141,11 +142,13 @@ def _(seed: int) -> Comparison:
 @erratum("5-weak-sigma", "The weak theorem's σ hides the Δ of its proof.", "Proof of Theorem 3.5 (PMLR 30)")
 def _(seed: int) -> Comparison:
     c, n, steps = Constants(1.0, 0.25, 0.0, 10.0), 1000, 10
-    m = printed.weak_penalty(c, n, 5, steps, 1, EPSILON, DELTA)
+    m = paper_formulas.weak_penalty(c, n, 5, steps, 1, EPSILON, DELTA)
     shift = 8 * (c.lipschitz + m * c.diameter) * math.sqrt(c.smoothness) / (m * math.sqrt(m * steps) * n)
-    sigma = printed.weak_sigma(c, m, n, steps, 1, EPSILON, DELTA)
+    sigma = paper_formulas.weak_sigma(c, m, n, steps, 1, EPSILON, DELTA)
     return Comparison(
-        printed.gaussian_sigma(shift, EPSILON, DELTA), sigma, case="the σ that Lemma 24 needs, against the printed one"
+        paper_formulas.gaussian_sigma(shift, EPSILON, DELTA),
+        sigma,
+        case="the σ that Lemma 24 needs, against the printed one",
     )
 
 
@@ -154,11 +157,11 @@ def _(seed: int) -> Comparison:
     c, n = Constants(1.0, 0.5, 1.0, 1.0), 1000
 
     def shortfall(d: int) -> Comparison:
-        steps = math.ceil(printed.perfect_least_steps(c, d, EPSILON, DELTA))
-        sigma = printed.perfect_sigma(c, n, steps, EPSILON, DELTA)
-        shift = 2 * printed.geometric(c, steps) * (4 * c.lipschitz / n + sigma * math.sqrt(2 * d))
+        steps = math.ceil(paper_formulas.perfect_least_steps(c, d, EPSILON, DELTA))
+        sigma = paper_formulas.perfect_sigma(c, n, steps, EPSILON, DELTA)
+        shift = 2 * paper_formulas.geometric(c, steps) * (4 * c.lipschitz / n + sigma * math.sqrt(2 * d))
         case = f"γ = 0.2, d = {d}, I = {steps}: the σ that Lemma 24 needs, against the printed one"
-        return Comparison(printed.gaussian_sigma(shift, EPSILON, DELTA / 2), sigma, case=case)
+        return Comparison(paper_formulas.gaussian_sigma(shift, EPSILON, DELTA / 2), sigma, case=case)
 
     return max(map(shortfall, range(1, 100)), key=lambda each: each.ratio)
 
@@ -178,7 +181,9 @@ def _(seed: int) -> Comparison:
 def _(seed: int) -> Comparison:
     # If it had, T_i/log i would level off. It grows in step with log i for as far as floats reach.
     c = _linear(1).constants
-    early, late = (printed.partitioned_passes(c, 100, 1, 10**k, 1, DELTA) / (k * math.log(10)) for k in (30, 300))
+    early, late = (
+        paper_formulas.partitioned_passes(c, 100, 1, 10**k, 1, DELTA) / (k * math.log(10)) for k in (30, 300)
+    )
     return Comparison(late, 2 * early, case="T_i/log i at i = 10^300, against twice that at 10^30")
 
 

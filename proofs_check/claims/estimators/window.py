@@ -13,11 +13,11 @@ from scipy import sparse
 
 from certified import CertificationError, LogisticRegression, Ridge
 from proofs_check import strategies
+from proofs_check.checking import interface
 from proofs_check.checking.claim import AUDIT, SEARCH, Claim, Comparison
+from proofs_check.checking.gaussian import hidden_shift
 from proofs_check.checking.reference import true_distance
 from proofs_check.checking.search import claim
-from proofs_check.claims import interface
-from proofs_check.claims.paper.streams import hidden_shift
 from proofs_check.strategies import Record
 
 SOURCE = "docs/estimator-theory.md"

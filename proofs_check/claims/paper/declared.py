@@ -55,7 +55,9 @@ def _constants(case: Case) -> Iterator[Comparison]:
 
 def claims(family: LossSource, label: str, examples: int = 80) -> list[Claim]:
     statement = "Each record's loss is L-Lipschitz, M-smooth and m-strongly convex, and has the stated derivative."
-    stated = claim(f"constants/{label}", statement, source="docs/losses.md", cases=_segments(family), examples=examples)
+    stated = claim(
+        f"constants/{label}", statement, source="docs/guides/losses.md", cases=_segments(family), examples=examples
+    )
     return [stated(_constants)]
 
 

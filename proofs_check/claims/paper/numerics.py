@@ -8,28 +8,21 @@ import numpy as np
 from hypothesis import strategies as st
 
 from certified import gaussian_sigma, losses
-from certified.descent import paper_formulas as printed
-from certified.descent import solver
-from certified.mechanism import sampler as noise
+from certified.descent import paper_formulas, solver
+from certified.mechanism import sampler
 from certified.mechanism.calibration import Mechanism
 from proofs_check import strategies
 from proofs_check.checking.claim import Comparison
+from proofs_check.checking.gaussian import true_delta
 from proofs_check.checking.search import claim
 from proofs_check.strategies import Problem
 
 BUDGETS = st.tuples(strategies.scales(-6, 3), strategies.scales(-12, -1) | st.sampled_from([0.5, 1e-18, 1e-300]))
 
 
-def true_delta(shift: float, epsilon: float) -> Any:
-    """The exact δ between two Gaussians that are `shift` standard deviations apart."""
-    with mpmath.workdps(60):
-        mu, e = mpmath.mpf(shift), mpmath.mpf(epsilon)
-        return mpmath.ncdf(mu / 2 - e / mu) - mpmath.exp(e) * mpmath.ncdf(-mu / 2 - e / mu) if mu else mu
-
-
 @claim("gaussian-lemma", "σ = Δ/(√2 g(δ)) hides a shift of Δ.", source="PMLR Lemma 24", cases=BUDGETS)
 def gaussian_lemma(budget: tuple[float, float]) -> Comparison:
-    return Comparison(float(true_delta(1 / printed.gaussian_sigma(1, *budget), budget[0])), budget[1], case="δ")
+    return Comparison(float(true_delta(1 / paper_formulas.gaussian_sigma(1, *budget), budget[0])), budget[1], case="δ")
 
 
 @claim("exact-calibration", "gaussian_sigma gives (ε, δ).", source="Balle and Wang 2018", cases=BUDGETS)
@@ -40,7 +33,7 @@ def exact_calibration(budget: tuple[float, float]) -> Comparison:
 @claim(
     "bounded-noise",
     "Drawing long noise again, as the perfect variant does, stays within δ.",
-    source="docs/theory.md",
+    source="docs/theory/descent-to-delete.md",
     cases=st.tuples(BUDGETS, strategies.scales(0, 3)),
     examples=50,
 )
@@ -54,18 +47,18 @@ def bounded_noise(case: tuple[tuple[float, float], float]) -> Comparison:
 @claim(
     "sampler",
     "The sampler misplaces a grid cell's edge by under 2⁻³⁴ of the cell's width, out to 64σ.",
-    source="docs/theory.md",
+    source="docs/theory/descent-to-delete.md",
     cases=st.tuples(st.just(0) | st.integers(0, 92).map(lambda half: 2 * half), st.integers(0, 15), st.integers(0, 99)),
 )
-def sampler(case: tuple[int, int, int]) -> Comparison:
+def sampler_precision(case: tuple[int, int, int]) -> Comparison:
     depth, octave, position = case
     word = int(2 ** (62 - octave + position / 100))
-    (draw,) = noise.standard_normal(lambda _: word.to_bytes(8, "little"), 1, depth)
+    (draw,) = sampler.standard_normal(lambda _: word.to_bytes(8, "little"), 1, depth)
     with mpmath.workdps(40):
         # The word stands for any uniform within one unit of it.
         tails = [mpmath.ldexp(word + side, -64 - 16 * depth) for side in (-1, 1)]
         error = max(abs(mpmath.ncdf(-draw) - tail) for tail in tails) / mpmath.npdf(draw)
-    return Comparison(float(error), 2.0**-34 * noise.GRID / 2)
+    return Comparison(float(error), 2.0**-34 * sampler.GRID / 2)
 
 
 def _exact_derivative(loss: Any, scores: Any, targets: Any) -> Any:
@@ -82,7 +75,7 @@ def _exact_derivative(loss: Any, scores: Any, targets: Any) -> Any:
 @claim(
     "rounding",
     "A computed step is within τ of the exact one.",
-    source="docs/theory.md",
+    source="docs/theory/descent-to-delete.md",
     cases=strategies.problems(),
     examples=60,
 )
@@ -99,4 +92,4 @@ def rounding(problem: Problem) -> Iterator[Comparison]:
     yield Comparison(float(error), objective.rounding * (1 - c.contraction()))
 
 
-CLAIMS = [gaussian_lemma, exact_calibration, bounded_noise, sampler, rounding]
+CLAIMS = [gaussian_lemma, exact_calibration, bounded_noise, sampler_precision, rounding]

@@ -7,8 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from certified import losses
-from certified.descent import paper_formulas as printed
-from certified.descent import solver
+from certified.descent import paper_formulas, solver
 from proofs_check import strategies
 from proofs_check.checking.claim import Claim, Comparison
 from proofs_check.checking.search import claim
@@ -37,13 +36,13 @@ def lemma_2_12(case: tuple[Problem, strategies.Record, int]) -> Comparison:
     # Of the addition and the deletion between two datasets, the deletion has the smaller bound.
     problem, record, _ = case
     larger = problem.holding([*problem.records, record])
-    return _moved(larger, problem, printed.sensitivity(problem.loss.constants, len(larger.records)))
+    return _moved(larger, problem, paper_formulas.sensitivity(problem.loss.constants, len(larger.records)))
 
 
 @claim(
     "sensitivity",
     "Adding or deleting k records moves the optimum by at most kL/(mN), N being the larger size.",
-    source="docs/theory.md",
+    source="docs/theory/descent-to-delete.md",
     cases=_changes(None),
     examples=400,
 )
@@ -56,7 +55,7 @@ def sensitivity(case: tuple[Problem, strategies.Record, int]) -> Comparison:
 @claim(
     "replacement",
     "Replacing k of b records moves the optimum by at most 2kG/(mb).",
-    source="docs/theory.md",
+    source="docs/theory/descent-to-delete.md",
     cases=_changes(None),
     examples=250,
 )
@@ -94,14 +93,14 @@ def theorem_2_14(case: tuple[Problem, int]) -> Iterator[Comparison]:
         params = solver.step(objective, params, 1 / smoothness)
         error = 1e-13 * (1 + abs(least) + problem.loss.lipschitz * problem.loss.radius)
         yield Comparison(
-            objective.value(params) - least, printed.convex_gap(smoothness, first, steps), error, f"step {steps}"
+            objective.value(params) - least, paper_formulas.convex_gap(smoothness, first, steps), error, f"step {steps}"
         )
 
 
 @claim(
     "stopping-rule",
     "The solver's result is within the distance that its last step certifies.",
-    source="docs/theory.md",
+    source="docs/theory/descent-to-delete.md",
     cases=_descents(None),
     examples=120,
 )

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from certified.descent import paper_formulas as printed
+from certified.descent import paper_formulas
 from certified.descent.reservoir import Draws, Reservoir
 from certified.lifecycle.inputs import Id
 from proofs_check.checking.claim import ENUMERATION, FALSE_ALARM, STATISTICS, Claim, Comparison
@@ -128,7 +128,7 @@ def _few_change(seed: int, scale: float) -> Iterator[Comparison]:
             share = stats.binom.isf(FALSE_ALARM / 4, len(counts) // 10, chance) / (len(counts) // 10)
             low = counts[max(math.floor((1 - share) * len(counts)) - 1, 0)]
             yield Comparison(
-                low, printed.changed_slots(slots, size, chance), case=f"n={size}, B={slots}, δ′={chance:.2g}"
+                low, paper_formulas.changed_slots(slots, size, chance), case=f"n={size}, B={slots}, δ′={chance:.2g}"
             )
 
 
@@ -139,7 +139,7 @@ CLAIMS = [
     Claim(
         "geometric-draw",
         "The reservoir's integer draw of a gap is geometric.",
-        "docs/theory.md",
+        "docs/theory/descent-to-delete.md",
         STATISTICS,
         _geometric,
     ),

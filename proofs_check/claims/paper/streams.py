@@ -3,23 +3,20 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
-from scipy.optimize import brentq
 
 from certified import CertificationError, PartitionedDescent, PerturbedDescent, Release
-from certified.descent import paper_formulas as printed
-from certified.descent import solver
+from certified.descent import paper_formulas, solver
 from certified.descent.base import Centre
 from certified.descent.objective import Objective
 from certified.lifecycle.inputs import Array
 from proofs_check import strategies
 from proofs_check.checking.claim import Claim, Comparison
+from proofs_check.checking.gaussian import hidden_shift
 from proofs_check.checking.search import claim
-from proofs_check.claims.paper.numerics import true_delta
 from proofs_check.strategies import Problem, Record
 
 SOURCES = {
@@ -148,17 +145,11 @@ def printed_invariant(case: Case) -> Iterator[Comparison]:
         if case.variant == "perfect":
             scale += promise.sigma * math.sqrt(2 * schedule.parameters)
         if case.variant == "weak":
-            bound = scale * i * c.contraction(printed.weak_steps(schedule.steps, i, schedule.xi))
+            bound = scale * i * c.contraction(paper_formulas.weak_steps(schedule.steps, i, schedule.xi))
         else:
-            bound = scale * printed.geometric(c, getattr(schedule, "steps_per_part", schedule.steps))
+            bound = scale * paper_formulas.geometric(c, getattr(schedule, "steps_per_part", schedule.steps))
         distance, error = now.distance()
         yield Comparison(distance, bound + 4 * schedule.rounding(promise.size), error, f"request {i}")
-
-
-@cache
-def hidden_shift(epsilon: float, delta: float) -> float:
-    """μ, found without the library's calibration."""
-    return float(brentq(lambda shift: float(true_delta(shift, epsilon) / delta) - 1, 1e-4, 1e3, rtol=1e-14, xtol=1e-16))
 
 
 def guarantee(case: Case) -> Iterator[Comparison]:
@@ -233,14 +224,17 @@ def _claims(variant: str) -> list[Claim]:
             "invariant",
             "The noise-free parameters stay within the certified distance of their optimum.",
             both,
-            "docs/theory.md",
+            "docs/theory/descent-to-delete.md",
         )(invariant),
         stated("printed-invariant", "On the printed schedule, the proof's invariant holds, up to rounding.", paper)(
             printed_invariant
         ),
-        stated("stated-sigma", "Each certificate's σ hides its stated sensitivity.", both, "docs/theory.md")(
-            stated_sigma
-        ),
+        stated(
+            "stated-sigma",
+            "Each certificate's σ hides its stated sensitivity.",
+            both,
+            "docs/theory/descent-to-delete.md",
+        )(stated_sigma),
         stated("guarantee", "The unlearned and the retrained centres are as near as (ε, δ) needs.", both)(guarantee),
         stated(
             "accuracy",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 
-from certified.descent import paper_formulas as printed
+from certified.descent import paper_formulas
 from certified.descent.constants import Constants
 from proofs_check.checking.claim import PROOF, Claim, Comparison
 from proofs_check.pep import ZERO, ConvexSet, Function, Linear, Program, projected_step
@@ -91,7 +91,7 @@ def _contraction() -> Iterator[Comparison]:
 
 def _convex() -> Iterator[Comparison]:
     for M, steps in [(1, 1), (2, 2), (0.5, 5)]:
-        yield _proved(convex_gap(M, steps), printed.convex_gap(M, 1.0, steps), f"M={M}, T={steps}", power=1)
+        yield _proved(convex_gap(M, steps), paper_formulas.convex_gap(M, 1.0, steps), f"M={M}, T={steps}", power=1)
 
 
 def _sensitivity() -> Iterator[Comparison]:
@@ -115,6 +115,16 @@ def _claim(name: str, statement: str, source: str, cases: Callable[[], Iterator[
 CLAIMS = [
     _claim("theorem-2.13", "T steps shrink the distance by γ^T", "Theorem 2.13 (PMLR 20)", _contraction),
     _claim("theorem-2.14", "T steps leave a gap of at most M|θ₀−θ*|²/(2T)", "Theorem 2.14 (PMLR 21)", _convex),
-    _claim("sensitivity", "a deletion moves the optimum by at most L/(mn)", "docs/theory.md", _sensitivity),
-    _claim("round", "a deletion and T steps take a distance e to γ^T (e + L/(mn))", "docs/theory.md", _round),
+    _claim(
+        "sensitivity",
+        "a deletion moves the optimum by at most L/(mn)",
+        "docs/theory/descent-to-delete.md",
+        _sensitivity,
+    ),
+    _claim(
+        "round",
+        "a deletion and T steps take a distance e to γ^T (e + L/(mn))",
+        "docs/theory/descent-to-delete.md",
+        _round,
+    ),
 ]

@@ -9,7 +9,7 @@ import matplotlib.figure
 import numpy as np
 
 import empirical
-from empirical import data as datasets
+import empirical.data
 from proofs_check.checking.reference import relative_distance
 from proofs_check.experiments.contrast.setup import Setup
 from proofs_check.report import Figure, Section, Table
@@ -34,16 +34,20 @@ def _participation(setup: Setup, clients: int) -> float:
 
 
 def tasks(setup: Setup) -> list[Callable[[], Any]]:
-    datasets.with_trigger(setup.data.X[:1], setup.inset)  # refuses what is not images
+    empirical.data.with_trigger(setup.data.X[:1], setup.inset)  # refuses what is not images
     return [partial(_measure, setup, scenario, seed) for scenario in _scenarios(setup) for seed in setup.seeds]
 
 
 def _measure(setup: Setup, scenario: Scenario, seed: int) -> dict[str, Any]:
     (clients, beta, rounds), data = scenario, setup.data
-    owners = datasets.iid(data.y, clients, seed) if beta is None else datasets.dirichlet(data.y, clients, beta, seed)
+    owners = (
+        empirical.data.iid(data.y, clients, seed)
+        if beta is None
+        else empirical.data.dirichlet(data.y, clients, beta, seed)
+    )
     target, label = int(np.abs(np.bincount(owners) - len(owners) / clients).argmin()), min(9, len(data.classes) - 1)
-    X, y = datasets.plant_backdoor(data.X, data.y, owners == target, label, seed=seed, inset=setup.inset)
-    triggered = datasets.with_trigger(data.X_test[data.y_test != label], setup.inset)
+    X, y = empirical.data.plant_backdoor(data.X, data.y, owners == target, label, seed=seed, inset=setup.inset)
+    triggered = empirical.data.with_trigger(data.X_test[data.y_test != label], setup.inset)
     settings: dict[str, Any] = dict(
         setup.training, rounds=rounds, participation=_participation(setup, clients), random_state=seed
     )

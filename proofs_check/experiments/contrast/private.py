@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import empirical
-from empirical import data as datasets
+import empirical.data
 from empirical import networks
 from empirical.private import accounting
 from empirical.private.channel import Channel
@@ -35,7 +35,7 @@ def _measure(setup: Setup, seed: int) -> dict[str, Any]:
     data = setup.data
     network, owners = (
         networks.mlp(data.shape, len(data.classes), (), seed=seed),
-        datasets.iid(data.y, len(POWERS), seed),
+        empirical.data.iid(data.y, len(POWERS), seed),
     )
 
     def accuracy(epsilon: float, levels: str, uses: float = USES[-1]) -> float:

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import empirical
+import empirical.data
 from certified.errors import choice, integer, real
-from empirical import data as datasets
 from proofs_check import report
-from proofs_check.commands.choices import EXPERIMENTS, NETWORKS
+from proofs_check.experiments.contrast import EXPERIMENTS, NETWORKS
 from proofs_check.experiments.contrast.setup import Setup
 from proofs_check.runtime import memory
-from proofs_check.runtime import resume as resuming
+from proofs_check.runtime.resume import discard, finish, folder_for
 from proofs_check.runtime.workers import Workers
 
 File = str | PathLike[str]
@@ -42,7 +42,7 @@ class Contrast:
 
     def write(self, out: File) -> Path:
         page = report.write(out, "Certified and empirical unlearning", self.sections(), {"contrast": self})
-        resuming.discard(self._setup.folder)
+        discard(self._setup.folder)
         return page
 
 
@@ -60,7 +60,7 @@ def _several(name: str, given: Any, check: Callable[[Any], Any]) -> tuple[Any, .
 def run_contrast(
     experiments: Sequence[str] = EXPERIMENTS,
     *,
-    data: File | datasets.Images = "digits",
+    data: File | empirical.data.Images = "digits",
     folder: File | None = None,
     download: bool = False,
     size: int | None = None,
@@ -83,7 +83,7 @@ def run_contrast(
     scheduler: str | None = None,
     resume: File | None = None,
 ) -> Contrast:
-    """Run the experiments of docs/contrast.md. Progress is kept in the folder `resume`, where the same call picks it up.
+    """Run the experiments of docs/guides/contrast.md. Progress is kept in the folder `resume`, where the same call picks it up.
 
     `network` is a name, or a function `(shape, classes, seed=)` that returns a module. A split is "iid" or Dirichlet's β.
     """
@@ -99,7 +99,7 @@ def run_contrast(
     build = pkgutil.resolve_name(f"empirical.networks:{network}") if isinstance(network, str) else network
     if not callable(build) or hasattr(build, "parameters"):
         raise ValueError("network must be a name, or a function (shape, classes, seed=) that builds a module")
-    images = data if isinstance(data, datasets.Images) else datasets.load(data, folder, download=download)
+    images = data if isinstance(data, empirical.data.Images) else empirical.data.load(data, folder, download=download)
     images = images if size is None else images.subset(size)
     small, first, workers = len(images.y) < 5000, integer("seed", seed, 0, 2**24), Workers(jobs, scheduler)
     training = {
@@ -142,10 +142,10 @@ def run_contrast(
     # A task has the records as given, with a backdoor, and in up to three models; and a sum of updates for each client.
     each_task = 7 * images.X.nbytes + 3 * max(setup.clients) * sum(each.nbytes for each in weights)
     memory.require(workers.local(count) * each_task, f"running {workers.local(count)} of these experiments at once")
-    setup = replace(setup, folder=resuming.folder_for(resume, list(modules), settings, images, weights))
+    setup = replace(setup, folder=folder_for(resume, list(modules), settings, images, weights))
     tasks = {
         name: module.tasks(replace(setup, folder=None) if scheduler else setup) for name, module in modules.items()
     }
     flat = [task for each in tasks.values() for task in each]
-    results = iter(resuming.finish(flat, workers, setup.folder, "experiments", threads=None))
+    results = iter(finish(flat, workers, setup.folder, "experiments", threads=None))
     return Contrast(settings, {name: [next(results) for _ in each] for name, each in tasks.items()}, setup)

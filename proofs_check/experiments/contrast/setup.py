@@ -10,7 +10,7 @@ import numpy as np
 
 import certified
 from empirical.data import Images
-from proofs_check.runtime import resume as resuming
+from proofs_check.runtime.resume import file_name, write_json
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ class Setup:
         """`model` after `fit`, and what that cost. Neither a finished fit nor a part of one is lost to a kill."""
         if self.folder is None:
             return model.fit(X, y, **more), model.cost_
-        saved, partial, cost = (self.folder / f"{resuming.file_name(name)}.{kind}" for kind in ("npz", "part", "json"))
+        saved, partial, cost = (self.folder / f"{file_name(name)}.{kind}" for kind in ("npz", "part", "json"))
         if cost.exists():
             return certified.load(saved, network=model.network, device=model.device), certified.Cost(
                 **json.loads(cost.read_text())
             )
         if model.fit(X, y, checkpoint=partial, **more).cost_.seconds > 60:
             model.save(saved)
-            resuming.write_json(cost, asdict(model.cost_))
+            write_json(cost, asdict(model.cost_))
         return model, model.cost_

@@ -1,4 +1,4 @@
-"""Judge measurements by Definition 2.8. Method and limits: docs/streams.md."""
+"""Judge measurements by Definition 2.8. Method and limits: docs/guides/streams.md."""
 
 import math
 from dataclasses import dataclass

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import certified
-from certified.lifecycle import files as storage
+from certified.lifecycle import files
 from certified.lifecycle.saving import Saveable
 from proofs_check.runtime.resume import write_json
 
@@ -74,7 +74,7 @@ class Journal:
             before = self.about.get("saved", 0)
             model.save(self._model(served))
             self.commit(saved=served)
-            storage.remove(self._model(before))
+            files.remove(self._model(before))
             self._due = time.monotonic() + max(INTERVAL, 20 * (time.monotonic() - started))
 
     def commit(self, **facts: Any) -> None:

@@ -9,7 +9,6 @@ PATTERNS = {
     "influence": "deletions, starting from the record with the largest gradient at the initial optimum",
     "add": "additions only",
 }
-TASKS = "classification", "regression"
 
 
 class Method(NamedTuple):

@@ -12,7 +12,7 @@ from certified.descent import solver
 from certified.descent.objective import Objective
 from certified.errors import choice, integer
 from certified.losses import Loss
-from proofs_check.datasets.log import Log
+from proofs_check.datasets.request_log import Log
 from proofs_check.datasets.sources import Dataset
 from proofs_check.experiments.stream.options import PATTERNS
 

@@ -19,7 +19,7 @@ from proofs_check.experiments.stream.measure import Bench, Run
 from proofs_check.experiments.stream.methods import Recipe, loss_for, suited
 from proofs_check.experiments.stream.requests import Replay, Stream
 from proofs_check.runtime import memory
-from proofs_check.runtime import resume as resuming
+from proofs_check.runtime.resume import discard, folder_for
 
 Factory = Callable[[losses.Loss], certified.Unlearner]
 MAX_REQUESTS = 10**7
@@ -49,7 +49,7 @@ class StreamResult:
         """What was kept for resuming is then removed, unless the run was interrupted."""
         page = report.write(out, "Unlearning over a stream of requests", self.sections(), {"stream": self})
         if INTERRUPTED not in self.failures.values():
-            resuming.discard(self._unfinished)
+            discard(self._unfinished)
         return page
 
 
@@ -78,7 +78,7 @@ def run_stream(
 
     `requests` is their number, or a log to replay. An unlearner is stopped once its requests have taken `budget`
     seconds. Progress is kept in the folder `resume`, where the same call picks it up. `reading` says how to read a
-    table: see `data.load`, and docs/streams.md.
+    table: see `data.load`, and docs/guides/streams.md.
     """
     seed, log = integer("seed", seed, 0, 2**32), requests if isinstance(requests, str | PathLike) else None
     if isinstance(data, Dataset) and (reading or log):
@@ -136,7 +136,7 @@ def run_stream(
         "seed": seed,
         "xi": xi,
     }
-    folder = resuming.folder_for(resume, list(models), settings, dataset)
+    folder = folder_for(resume, list(models), settings, dataset)
     bench = Bench(dataset, loss, stream, requests, budget, folder)
     result = StreamResult(settings | {"built_in": list(methods)}, {}, {}, folder)
     names = list(models)

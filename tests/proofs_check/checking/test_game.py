@@ -8,7 +8,7 @@ import pytest
 
 from certified import PerturbedDescent, gaussian_sigma
 from proofs_check import Game, audit
-from proofs_check.claims.interface import TIGHT
+from proofs_check.claims.paper.unlearners import TIGHT
 
 GAME = [Game("one record", np.zeros((1, 1)), [0], np.ones(1), 1)]
 

@@ -7,7 +7,7 @@ import pytest
 
 import certified
 from proofs_check import run_stream
-from proofs_check.datasets import sources as data
+from proofs_check.datasets import sources
 from proofs_check.experiments.stream.options import PATTERNS
 from proofs_check.experiments.stream.requests import Stream
 from tests.support import LOSS
@@ -90,9 +90,9 @@ def test_a_users_unlearner_is_judged_by_measurement_and_its_name_stays_text(tmp_
 
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_streams_are_valid_and_repeat(pattern):
-    stream = Stream.over(data.load(), pattern, LOSS, 1)
+    stream = Stream.over(sources.load(), pattern, LOSS, 1)
     requests, held = list(itertools.islice(stream, 1400)), set(range(len(stream.initial)))
-    assert requests == list(itertools.islice(Stream.over(data.load(), pattern, LOSS, 1), 1400))
+    assert requests == list(itertools.islice(Stream.over(sources.load(), pattern, LOSS, 1), 1400))
     for key, row in requests:
         assert (key in held) == (row is None)
         held ^= {key}
@@ -101,7 +101,7 @@ def test_streams_are_valid_and_repeat(pattern):
 
 
 def test_the_most_influential_records_go_first():
-    digits = data.load()
+    digits = sources.load()
     order = Stream.over(digits, "influence", LOSS, 0).order
     optimum = certified.Retrain(LOSS).fit(digits.X, digits.y).release_.params
     moves = [
@@ -127,7 +127,7 @@ X, Y = np.arange(240.0).reshape(60, 2, 2), np.arange(60) % 3
 def test_files_as_people_save_them_give_the_same_records(arrays, tmp_path):
     np.savez(tmp_path / "clean.npz", X=X, y=Y)
     np.savez_compressed(tmp_path / "other.npz", **arrays)
-    clean, other = (data.load(tmp_path / name, [2, 0]) for name in ("clean.npz", "other.npz"))
+    clean, other = (sources.load(tmp_path / name, [2, 0]) for name in ("clean.npz", "other.npz"))
     np.testing.assert_allclose(other.X, clean.X)
     np.testing.assert_allclose(np.linalg.norm(other.X, axis=1), 1)
     assert (other.y.tolist(), other.classes, len(other.y_test)) == (clean.y.tolist(), ("2", "0"), 8)
@@ -152,4 +152,4 @@ def test_files_as_people_save_them_give_the_same_records(arrays, tmp_path):
 def test_a_bad_file_gets_a_message_with_the_cause(arrays, classes, message, tmp_path):
     np.savez(tmp_path / "data.npz", **arrays)
     with pytest.raises(ValueError, match=message):
-        data.load(tmp_path / "data.npz", classes)
+        sources.load(tmp_path / "data.npz", classes)

@@ -13,7 +13,7 @@ from proofs_check import run_stream, sweep
 from proofs_check.checking.claim import Interrupted
 from proofs_check.experiments.stream import journal
 from proofs_check.runtime import memory
-from proofs_check.runtime import resume as resuming
+from proofs_check.runtime.resume import finish
 from proofs_check.runtime.workers import Workers
 
 SETTINGS = {"requests": 1500, "steps": 2, "l2": 0.3}
@@ -104,8 +104,8 @@ def test_a_run_that_cannot_fit_is_refused_with_the_estimate(monkeypatch):
 
 def test_finished_tasks_are_not_run_again(tmp_path):
     with pytest.raises(ZeroDivisionError):
-        resuming.finish([lambda: np.arange(2), lambda: 1 / 0], Workers(), tmp_path, "")
-    assert resuming.finish([pytest.fail, lambda: np.nan], Workers(), tmp_path, "") == [[0, 1], None]
+        finish([lambda: np.arange(2), lambda: 1 / 0], Workers(), tmp_path, "")
+    assert finish([pytest.fail, lambda: np.nan], Workers(), tmp_path, "") == [[0, 1], None]
 
 
 def test_a_sweep_reports_each_point_and_its_failures(tmp_path):

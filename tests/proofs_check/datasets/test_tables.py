@@ -9,8 +9,9 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
+from empirical.data import formats
 from proofs_check import run_stream
-from proofs_check.datasets import sources as data
+from proofs_check.datasets import sources
 from proofs_check.experiments.stream.requests import Replay
 
 rng = np.random.default_rng(0)
@@ -29,7 +30,7 @@ COLUMNS = {"label": "bought", "id_column": "key"}
 
 def load(tmp_path, content, name="table.csv", **options):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return data.load(tmp_path / name, **COLUMNS | options)
+    return sources.load(tmp_path / name, **COLUMNS | options)
 
 
 def written(**columns):
@@ -83,7 +84,7 @@ def test_the_same_records(how, tmp_path):
 
 
 def test_the_right_values_and_no_training_record_in_the_scales(tmp_path):
-    clean, (train, test) = load(tmp_path, CLEAN), data.formats.held_out(60)
+    clean, (train, test) = load(tmp_path, CLEAN), formats.held_out(60)
     income, age = (
         (FRAME[name] - FRAME[name][test].mean()) / FRAME[name][test].std(ddof=0) for name in ("income", "age")
     )
@@ -198,7 +199,7 @@ def test_svmlight_stays_sparse(tmp_path):
     X, y = sparse.random_array((60, 40), density=0.3, rng=rng).toarray(), np.arange(60) % 2 * 2 - 1
     dump_svmlight_file(X, y, str(tmp_path / "data.svm"))
     np.savez(tmp_path / "data.npz", X=X, y=y)
-    thin, dense = (data.load(tmp_path / name) for name in ("data.svm", "data.npz"))
+    thin, dense = (sources.load(tmp_path / name) for name in ("data.svm", "data.npz"))
     np.testing.assert_allclose(thin.X.toarray(), dense.X)
     runs = [run_stream(["retrain", "ridge"], data=each, requests=8, pattern="influence").runs for each in (thin, dense)]
     assert thin.classes == ("-1", "1")
@@ -224,7 +225,7 @@ def replay(tmp_path, log, **options):
 )
 def test_a_log_is_replayed(log, tmp_path):
     assert replay(tmp_path, log).runs["retrain"].sizes.tolist() == [45, 46, 45, 46, 47]
-    table = data.load(tmp_path / "table.csv", log=tmp_path / "log.csv", **COLUMNS)
+    table = sources.load(tmp_path / "table.csv", log=tmp_path / "log.csv", **COLUMNS)
     added = [row for _, row in Replay.of(table.log, len(table.y)) if row is not None]
     assert [table.classes[label] for label in table.y[added]] == FRAME["bought"][[7, 3, 9]].tolist()
 

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from certified import losses
-from certified.descent import paper_formulas as printed
-from certified.descent import solver
+from certified.descent import paper_formulas, solver
 from proofs_check import oracle, strategies
 from proofs_check.claims import CATALOGUE
 from proofs_check.commands.verify import select
@@ -44,7 +43,7 @@ def test_lemma_2_12_and_theorem_2_13_against_cvxpy(family, choose):
     before, after = oracle.optimum(problem), oracle.optimum(problem.holding(problem.records[1:]))
     constants = problem.loss.constants
     moved = np.linalg.norm(before.params - after.params)
-    assert moved <= printed.sensitivity(constants, len(problem.records)) + before.error + after.error
+    assert moved <= paper_formulas.sensitivity(constants, len(problem.records)) + before.error + after.error
     steps = choose.draw(st.integers(1, 50))
     start, end = (
         np.linalg.norm(p - before.params)
