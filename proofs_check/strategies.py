@@ -89,7 +89,7 @@ def coordinates() -> st.SearchStrategy[float]:
 
 @st.composite
 def loss_functions(
-    draw: st.DrawFn, family: type LossSource = None, condition: int = 4, extreme: bool = False
+    draw: st.DrawFn, family: LossSource = None, condition: int = 4, extreme: bool = False
 ) -> losses.Loss:
     """Losses with varied settings. The ball may or may not hold the unconstrained optimum.
 
@@ -170,7 +170,7 @@ def points(draw: st.DrawFn, loss: losses.Loss, width: int) -> tuple[float, ...]:
 
 
 @st.composite
-def problems(draw: st.DrawFn, family: type LossSource = None, condition: int = 4) -> Problem:
+def problems(draw: st.DrawFn, family: LossSource = None, condition: int = 4) -> Problem:
     """Problems of up to 24 records and 3 features.
 
     At most 4 records are distinct, so duplicates are common. Half of the problems take every value from the ends

@@ -317,7 +317,7 @@ def _plan_attack(game: Game, pilot: _Releases) -> _Attack:
 
 def _thresholds(unlearned: Array, retrained: Array) -> list[float]:
     gap = unlearned.mean() - retrained.mean()
-    thresholds = [retrained.mean() + share * gap for share in THRESHOLDS]
+    thresholds: list[float] = [retrained.mean() + share * gap for share in THRESHOLDS]
     for side, toward_the_other in ((retrained, gap), (unlearned, -gap)):
         thresholds += [side.mean() + math.copysign(count * side.std(), toward_the_other) for count in TAILS]
     return thresholds

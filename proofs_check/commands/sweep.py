@@ -1,7 +1,6 @@
 """`unlearn sweep` as a function: one short stream for each method, size, ε and seed."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -111,7 +110,7 @@ def sweep(
     epsilons = sorted({real("epsilon", epsilon) for epsilon in epsilons})
     first_seed = integer("seed", seed, 0, 2**31)
     all_seeds = range(first_seed, first_seed + integer("seeds", seeds, 1, MAX_POINTS))
-    integer("the number of points", math.prod(map(len, (methods, sizes, epsilons, all_seeds))), 1, MAX_POINTS)
+    integer("the number of points", len(methods) * len(sizes) * len(epsilons) * len(all_seeds), 1, MAX_POINTS)
     for name in methods:
         Recipe(name, loss_for(len(dataset.classes), 1.0), total, dataset.X.shape[1])  # refuses a bad name now
     stream["requests"] = integer("requests", requests, 1, MAX_REQUESTS)

@@ -40,6 +40,7 @@ def test_descent_agrees_with_pepit(convex):
 
 
 @pytest.mark.parametrize("steps", [0, 2], ids=["sensitivity", "round"])
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")  # PEPit's, which is compared to four digits only
 def test_a_deletion_agrees_with_pepit(steps):
     problem = PEP()
     rest, record = (problem.declare_function(SmoothStronglyConvexFunction, **CLASS) for _ in range(2))

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.figure
 import numpy as np
@@ -15,18 +15,24 @@ from proofs_check.experiments.contrast.setup import Setup
 from proofs_check.report import Figure, Section, Table
 from proofs_check.report.style import band, legend, panels, spread
 
-BEFORE, RETRAINED = "Before unlearning", "Retraining"
+BEFORE = "Before unlearning"
+RETRAINED = "Retraining"
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "SFU": ("SFU", {}),
     "Gradient ascent": ("GradientAscent", {}),
     "UL": ("UL", {}),
     "UL, subtraction alone": ("UL", {"distillation_epochs": 0}),
 }
-Scenario = tuple[int, float | None, int]  # clients, β, rounds
+
+
+class Scenario(NamedTuple):
+    clients: int
+    beta: float | None  # Dirichlet's concentration, or None for IID
+    rounds: int
 
 
 def _scenarios(setup: Setup) -> list[Scenario]:
-    return list(itertools.product(setup.clients, setup.splits, setup.rounds))
+    return [Scenario(*each) for each in itertools.product(setup.clients, setup.splits, setup.rounds)]
 
 
 def _participation(setup: Setup, clients: int) -> float:
@@ -39,19 +45,22 @@ def tasks(setup: Setup) -> list[Callable[[], Any]]:
 
 
 def _measure(setup: Setup, scenario: Scenario, seed: int) -> dict[str, Any]:
-    (clients, beta, rounds), data = scenario, setup.data
+    clients, beta, rounds = scenario
+    data = setup.data
     owners = (
         empirical.data.iid(data.y, clients, seed)
         if beta is None
         else empirical.data.dirichlet(data.y, clients, beta, seed)
     )
-    target, label = int(np.abs(np.bincount(owners) - len(owners) / clients).argmin()), min(9, len(data.classes) - 1)
+    target = int(np.abs(np.bincount(owners) - len(owners) / clients).argmin())  # the client of most typical size
+    label = min(9, len(data.classes) - 1)
     X, y = empirical.data.plant_backdoor(data.X, data.y, owners == target, label, seed=seed, inset=setup.inset)
     triggered = empirical.data.with_trigger(data.X_test[data.y_test != label], setup.inset)
     settings: dict[str, Any] = dict(
         setup.training, rounds=rounds, participation=_participation(setup, clients), random_state=seed
     )
-    network, rest = setup.network(seed), owners != target
+    network = setup.network(seed)
+    rest = owners != target
     trained, training = setup.fitted(
         f"trained {scenario} {seed}", empirical.UL(network, **settings), X, y, clients=owners
     )
@@ -61,10 +70,12 @@ def _measure(setup: Setup, scenario: Scenario, seed: int) -> dict[str, Any]:
     reference = retrained.release_
 
     def follow(model: Any, cost: Any, recovery: int) -> dict[str, Any]:
-        releases = itertools.chain([first := model.release_], (model.train() for _ in range(recovery)))
-        accuracy, attack = zip(
-            *((setup.accuracy(each), np.mean(each.predict(triggered) == label)) for each in releases), strict=True
-        )
+        first = model.release_
+        accuracy = []
+        attack = []
+        for release in itertools.chain([first], (model.train() for _ in range(recovery))):
+            accuracy.append(setup.accuracy(release))
+            attack.append(np.mean(release.predict(triggered) == label))
         return {
             "accuracy": accuracy,
             "attack": attack,
@@ -91,11 +102,12 @@ def _table(setup: Setup, scenario: Scenario, runs: list[dict[str, Any]]) -> Tabl
     rows = []
     for name in runs[0]:
         own = [run[name] for run in runs]
-        scores = [
-            spread([100 * each[key][at] for each in own], ".2f") for at in (0, -1) for key in ("accuracy", "attack")
-        ]
+        at_once = [spread([100 * each[key][0] for each in own], ".2f") for key in ("accuracy", "attack")]
+        recovered = [spread([100 * each[key][-1] for each in own], ".2f") for key in ("accuracy", "attack")]
+        if name == BEFORE:
+            recovered = ["–", "–"]
         costs = [format(np.mean([each[key] for each in own]), ".3g") for key in ("distance", "passes", "seconds")]
-        rows.append([name, *scores[:2], *(["–", "–"] if name == BEFORE else scores[2:]), *costs])
+        rows.append([name, *at_once, *recovered, *costs])
     later = f"after {setup.recovery} more"
     return Table(
         ["Method", "Accuracy, %", "Attack, %", f"Accuracy {later}", f"Attack {later}", "Distance", "Passes", "Seconds"],
@@ -107,7 +119,7 @@ def _table(setup: Setup, scenario: Scenario, runs: list[dict[str, Any]]) -> Tabl
 
 def _recovery(setup: Setup, groups: dict[Scenario, list[dict[str, Any]]]) -> matplotlib.figure.Figure:
     figure, axes = panels(len(groups), 2, 2.9 * len(groups) + 0.5, sharex=True)
-    for (scenario, runs), pair in zip(groups.items(), zip(axes[::2], axes[1::2], strict=True), strict=True):
+    for (scenario, runs), pair in zip(groups.items(), itertools.batched(axes, 2, strict=True), strict=True):
         for each, key, label in zip(
             pair, ("accuracy", "attack"), ("clean accuracy, %", "attack success, %"), strict=True
         ):

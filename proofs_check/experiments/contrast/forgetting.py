@@ -1,5 +1,7 @@
 """Forget a rare class by Amnesiac's three methods, and attack what is left."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -14,8 +16,11 @@ from proofs_check.experiments.contrast.setup import Setup
 from proofs_check.report import Figure, Section, Table
 from proofs_check.report.style import band, legend, panels, spread
 
-RARE, CANDIDATES, EPOCHS = 100, 600, 4  # records of the class that are trained on, and attacked; epochs after deleting
-ORIGINAL, RETRAINED = "Original", "Retrained"
+RARE = 100  # records of the class that are trained on
+CANDIDATES = 600  # records of the class that are attacked
+EPOCHS = 4  # after deleting
+ORIGINAL = "Original"
+RETRAINED = "Retrained"
 METHODS = "Fine-tuning", "Relabelling", "Amnesiac"
 ATTACKS = {"shadow": "Shadow", "ratio": "LiRA"}
 
@@ -31,9 +36,14 @@ def tasks(setup: Setup) -> list[Callable[[], Any]]:
 
 
 def _measure(setup: Setup, seed: int) -> dict[str, Any]:
-    data, label, rng, network = setup.data, _label(setup), np.random.default_rng(seed), setup.network(seed)
-    pool, others = rng.permutation(np.flatnonzero(data.y == label))[:CANDIDATES], np.flatnonzero(data.y != label)
-    rare, background = min(RARE, len(pool) // 4), (data.X[others], data.y[others])
+    data = setup.data
+    label = _label(setup)
+    rng = np.random.default_rng(seed)
+    network = setup.network(seed)
+    pool = rng.permutation(np.flatnonzero(data.y == label))[:CANDIDATES]
+    others = np.flatnonzero(data.y != label)
+    rare = min(RARE, len(pool) // 4)
+    background = (data.X[others], data.y[others])
     settings: dict[str, Any] = dict(setup.training, epochs=setup.epochs)
     shadows = attacks.Shadows.train(
         network,
@@ -55,7 +65,8 @@ def _measure(setup: Setup, seed: int) -> dict[str, Any]:
         return score(release) | scores | {"distance": relative_distance(release, reference)}
 
     # Ids start with the rare records. Some others are removable too, to follow the damage further.
-    rows, removable = np.r_[pool[:rare], rng.permutation(others)], rare + len(others) // (4 * settings["batch_size"])
+    rows = np.r_[pool[:rare], rng.permutation(others)]
+    removable = rare + len(others) // (4 * settings["batch_size"])
     model = empirical.Amnesiac(network, recovery=0, random_state=seed, **settings)
     model.fit(data.X[rows], data.y[rows], removable=np.arange(len(rows)) < removable)
     reference = empirical.Retrain(network, random_state=seed, **settings).fit(*background).release_
@@ -65,16 +76,19 @@ def _measure(setup: Setup, seed: int) -> dict[str, Any]:
         empirical.Relabel.from_model(model, relabel_epochs=epochs).delete_class(label)
         for epochs in range(1, EPOCHS + 1)
     ]
-    logged, steps = model.logged_batches_, setup.epochs * -(-len(rows) // settings["batch_size"])
-    damage, done = [score(model.release_) | {"share": 0.0}], 0
-    for count in sorted(
-        {*np.linspace(0, rare, 6).astype(int).tolist()[1:], *np.linspace(rare, removable, 5).astype(int).tolist()}
-    ):
-        damage.append(
-            score(model.delete(range(done, done := count))) | {"share": (logged - model.logged_batches_) / steps}
-        )
+
+    logged = model.logged_batches_
+    steps = setup.epochs * math.ceil(len(rows) / settings["batch_size"])
+    damage = [score(model.release_) | {"share": 0.0}]
+    stops = {*np.linspace(0, rare, 6).astype(int).tolist()[1:], *np.linspace(rare, removable, 5).astype(int).tolist()}
+    for done, count in itertools.pairwise([0, *sorted(stops)]):
+        release = model.delete(range(done, count))
+        subtracted = (logged - model.logged_batches_) / steps
+        damage.append(score(release) | {"share": subtracted})
         if count == rare:
-            releases["Amnesiac"], share = list(_fine_tuned(model, None)), damage[-1]["share"]
+            releases["Amnesiac"] = list(_fine_tuned(model, None))
+            share = subtracted
+
     mean = data.X[pool].mean(axis=0)
     pictures = {
         name: attacks.invert(each[min(1, len(each) - 1)], label, seed=seed).mean(axis=0)
@@ -110,7 +124,8 @@ def _success(results: list[dict[str, Any]], name: str, epoch: int, attack: str) 
 
 
 def _tables(results: list[dict[str, Any]]) -> list[Table]:
-    kept, attacked = [], []
+    kept = []
+    attacked = []
     shown = [
         (ORIGINAL, 0),
         (RETRAINED, 0),
@@ -118,19 +133,16 @@ def _tables(results: list[dict[str, Any]]) -> list[Table]:
         *((name, epoch) for name in METHODS for epoch in (1, EPOCHS)),
     ]
     for name, epoch in sorted(shown, key=lambda each: [ORIGINAL, RETRAINED, *METHODS].index(each[0])):
-        own, row = [each["methods"][name][epoch] for each in results], [name, str(epoch) if name in METHODS else "–"]
-        likeness = spread([each["likeness"][name] for each in results], ".2f") if epoch == (name in METHODS) else "–"
+        own = [each["methods"][name][epoch] for each in results]
+        row = [name, str(epoch) if name in METHODS else "–"]
+        inverted_at = 1 if name in METHODS else 0
+        likeness = spread([each["likeness"][name] for each in results], ".2f") if epoch == inverted_at else "–"
         accuracies = [spread([100 * each[key] for each in own], ".1f") for key in ("forgotten", "rest")]
         kept.append([*row, *accuracies, spread([each["distance"] for each in own], ".2f"), likeness])
         found = [_success(results, name, epoch, attack) for attack in ATTACKS]
-        attacked.append(
-            row
-            + [
-                "{:.2f} ({:.2f} to {:.2f})".format(*interval)
-                for each in found
-                for interval in (each.auc, each.true_positive_rate)
-            ]
-        )
+        intervals = [interval for each in found for interval in (each.auc, each.true_positive_rate)]
+        attacked.append(row + ["{:.2f} ({:.2f} to {:.2f})".format(*interval) for interval in intervals])
+    measures = ("AUC", f"TPR at {found[0].false_positive_rate:.0%} FPR")
     return [
         Table(
             ["Model", "Epochs", "Forgotten class, %", "Other classes, %", "Distance", "Inversion's likeness"],
@@ -139,15 +151,7 @@ def _tables(results: list[dict[str, Any]]) -> list[Table]:
             "the row Retrained is a second one, with other batches. Likeness is the inverted picture's correlation with the class's mean.",
         ),
         Table(
-            [
-                "Model",
-                "Epochs",
-                *(
-                    f"{attack} {what}"
-                    for attack in ATTACKS.values()
-                    for what in ("AUC", f"TPR at {found[0].false_positive_rate:.0%} FPR")
-                ),
-            ],
+            ["Model", "Epochs", *(f"{attack} {measure}" for attack in ATTACKS.values() for measure in measures)],
             attacked,
             "Membership inference on the deleted records against unseen ones of their class, over all the seeds, with 95% intervals.",
         ),
@@ -157,7 +161,7 @@ def _tables(results: list[dict[str, Any]]) -> list[Table]:
 def _curves(results: list[dict[str, Any]]) -> matplotlib.figure.Figure:
     figure, axes = panels(2, 2, 6, sharex=True)
     for index, name in enumerate((*METHODS, ORIGINAL, RETRAINED)):
-        epochs = [epoch * (name in METHODS) for epoch in range(EPOCHS + 1)]
+        epochs = [epoch if name in METHODS else 0 for epoch in range(EPOCHS + 1)]
         for each, key in zip(axes, ("forgotten", "rest"), strict=False):
             band(
                 each,

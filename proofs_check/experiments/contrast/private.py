@@ -15,7 +15,9 @@ from proofs_check.experiments.contrast.setup import Setup
 from proofs_check.report import Figure, Section, Table
 from proofs_check.report.style import band, legend, panels, spread
 
-ROUNDS, DELTA, RATE = 50, 1e-5, 2.0
+ROUNDS = 50
+DELTA = 1e-5
+RATE = 2.0
 EPSILONS = 0.1, 0.3, 1.0, 3.0, 10.0, 30.0
 POWERS = (1.0,) * 2 + (1000.0,) * 8
 USES = 2.6, 3.2, 4.0, 6.0, 10.0  # for each parameter, by all the clients together
@@ -33,10 +35,8 @@ def tasks(setup: Setup) -> list[Callable[[], Any]]:
 
 def _measure(setup: Setup, seed: int) -> dict[str, Any]:
     data = setup.data
-    network, owners = (
-        networks.mlp(data.shape, len(data.classes), (), seed=seed),
-        empirical.data.iid(data.y, len(POWERS), seed),
-    )
+    network = networks.mlp(data.shape, len(data.classes), (), seed=seed)
+    owners = empirical.data.iid(data.y, len(POWERS), seed)
 
     def accuracy(epsilon: float, levels: str, uses: float = USES[-1]) -> float:
         noise = accounting.noise_multiplier(epsilon, ROUNDS, DELTA)
@@ -58,16 +58,15 @@ def _measure(setup: Setup, seed: int) -> dict[str, Any]:
 
 def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     found = {key: 100 * np.array([each[key] for each in results]) for key in ("by_epsilon", "chosen", "equal")}
-    channels, unlimited = (
-        [Channel(POWERS, uses) for uses in USES],
-        found["by_epsilon"][:, EPSILONS.index(_middle(setup))],
-    )
+    channels = [Channel(POWERS, uses) for uses in USES]
+    capacities = [channel.capacity for channel in channels]
+    unlimited = found["by_epsilon"][:, EPSILONS.index(_middle(setup))]
     figure, (left, right) = panels(1, 2, 3.6)
     band(left, EPSILONS, found["by_epsilon"], 5, "no quantiser")
     left.set(xscale="log", xlabel="each client's ε", ylabel="accuracy, %")
-    band(right, [each.capacity for each in channels], np.repeat(unlimited[:, None], len(USES), 1), 5, "no quantiser")
+    band(right, capacities, np.repeat(unlimited[:, None], len(USES), 1), 5, "no quantiser")
     for index, levels in enumerate(("chosen", "equal")):
-        band(right, [each.capacity for each in channels], found[levels], index, f"{levels} levels")
+        band(right, capacities, found[levels], index, f"{levels} levels")
     right.set(xlabel=f"capacity, bits a parameter for all clients, at ε = {_middle(setup):g}")
     legend(figure, right)
     about = (

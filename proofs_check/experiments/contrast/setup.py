@@ -12,6 +12,8 @@ import certified
 from empirical.data import Images
 from proofs_check.runtime.resume import file_name, write_json
 
+WORTH_SAVING = 60  # seconds of a fit
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -40,12 +42,14 @@ class Setup:
         """`model` after `fit`, and what that cost. Neither a finished fit nor a part of one is lost to a kill."""
         if self.folder is None:
             return model.fit(X, y, **more), model.cost_
-        saved, partial, cost = (self.folder / f"{file_name(name)}.{kind}" for kind in ("npz", "part", "json"))
+        stem = self.folder / file_name(name)
+        saved = stem.with_suffix(".npz")
+        cost = stem.with_suffix(".json")
         if cost.exists():
-            return certified.load(saved, network=model.network, device=model.device), certified.Cost(
-                **json.loads(cost.read_text())
-            )
-        if model.fit(X, y, checkpoint=partial, **more).cost_.seconds > 60:
+            loaded = certified.load(saved, network=model.network, device=model.device)
+            return loaded, certified.Cost(**json.loads(cost.read_text()))
+        model.fit(X, y, checkpoint=stem.with_suffix(".part"), **more)
+        if model.cost_.seconds > WORTH_SAVING:
             model.save(saved)
             write_json(cost, asdict(model.cost_))
         return model, model.cost_

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.figure
 import numpy as np
@@ -25,15 +25,24 @@ from proofs_check.report.style import colour, legend, panels
 
 HEAD = "frozen-features"  # logistic regression on a network that was trained on the public records
 METHODS = HEAD, "logistic-regression", "secret", *EMPIRICAL
-CLIENTS, L2, COMPARISONS = 125, 0.001, 4
-AUDIT_RECORDS, AUDIT_PASSES, AUDIT_TRIALS = 12, 3, 100
+CLIENTS = 125
+L2 = 0.001
+COMPARISONS = 4  # releases that are compared with retraining
+AUDIT_RECORDS = 12
+AUDIT_PASSES = 3
+AUDIT_TRIALS = 100
 
 
-def _split(setup: Setup) -> tuple[Any, Any, int]:
-    """The public quarter of the records, those that come and go, and how many of these a client has."""
+class _Split(NamedTuple):
+    public: Any  # the rows that are never deleted, a quarter of all
+    private: Any  # those that come and go
+    group: int  # how many of these a client has
+
+
+def _split(setup: Setup) -> _Split:
     order = np.random.default_rng(setup.seeds[0]).permutation(len(setup.data.y))
     public, private = np.split(order, [len(order) // 4])
-    return public, private, max(len(private) // CLIENTS, 1)
+    return _Split(public, private, group=max(len(private) // CLIENTS, 1))
 
 
 def tasks(setup: Setup) -> list[Callable[[], Any]]:
@@ -51,7 +60,8 @@ def _pretrained(setup: Setup, public: Any) -> Any:
 def _features(setup: Setup, public: Any) -> Callable[[Any], Any]:
     """What a network's last layer sees, after training on the public records alone."""
     module = _pretrained(setup, public)
-    if not (layers := [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]):
+    layers = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
+    if not layers:
         raise ValueError("the frozen features are the inputs of the network's last linear layer, and it has none")
 
     @torch.no_grad()
@@ -66,12 +76,15 @@ def _features(setup: Setup, public: Any) -> Callable[[Any], Any]:
 
 
 def _measure(setup: Setup, name: str) -> dict[str, Any]:
-    (public, private, group), data, seed = _split(setup), setup.data, setup.seeds[0]
-    parts = [data.X[private], data.X_test]
+    public, private, group = _split(setup)
+    data = setup.data
+    seed = setup.seeds[0]
+    X = data.X[private]
+    X_test = data.X_test
     if name not in EMPIRICAL:
-        encode = _features(setup, public) if name == HEAD else lambda X: X
-        parts = [normalize(encode(X).reshape(len(X), -1).astype(float)) for X in parts]
-    dataset = Dataset(data.name, tuple(map(str, data.classes)), parts[0], data.y[private], parts[1], data.y_test)
+        encode = _features(setup, public) if name == HEAD else np.asarray
+        X, X_test = (normalize(encode(each).reshape(len(each), -1).astype(float)) for each in (X, X_test))
+    dataset = Dataset(data.name, tuple(map(str, data.classes)), X, data.y[private], X_test, data.y_test)
     loss = loss_for(len(data.classes), 10 * L2 if name == "secret" else L2)
     stream = Stream.over(dataset, "mixed", loss, seed, group)
     training = setup.training | {
@@ -85,29 +98,13 @@ def _measure(setup: Setup, name: str) -> dict[str, Any]:
         "logistic-regression" if name == HEAD else name,
         loss,
         group * len(stream.initial),
-        parts[0][0].size,
+        X[0].size,
         network=network,
         training=training,
     )
-    run = Bench(dataset, loss, stream, setup.requests, np.inf, setup.folder, COMPARISONS).run(
-        name, recipe.seeded(seed), recipe.theorem
-    )
-
-    # The audit fits hundreds of models, so it is played on a few of the records, with a small network.
-    X, y = dataset.X[: AUDIT_RECORDS + 1], dataset.y[: AUDIT_RECORDS + 1].tolist()
-    game = Game("a wrong label", X[:-1], y[:-1], X[-1], (y[-1] + 1) % len(data.classes))
-    brief = training | {
-        "epochs": AUDIT_PASSES,
-        "rounds": AUDIT_PASSES,
-        "participation": 1.0,
-        "local_epochs": 1,
-        "device": "cpu",
-    }
-    small = networks.mlp(data.shape, len(data.classes), [16]) if name in EMPIRICAL else None
-    found = audited(
-        replace(recipe, size=AUDIT_RECORDS, network=small, training=brief), games=[game], trials=AUDIT_TRIALS, seed=seed
-    )
-    return found | {
+    bench = Bench(dataset, loss, stream, setup.requests, budget=np.inf, folder=setup.folder, comparisons=COMPARISONS)
+    run = bench.run(name, recipe.seeded(seed), recipe.theorem)
+    return _audit(setup, recipe, dataset) | {
         "method": name,
         "passes": run.passes,
         "seconds": run.seconds,
@@ -116,7 +113,21 @@ def _measure(setup: Setup, name: str) -> dict[str, Any]:
     }
 
 
+def _audit(setup: Setup, recipe: Recipe, dataset: Dataset) -> dict[str, Any]:
+    """It fits hundreds of models, so it is played on a few of the records, with a small network."""
+    classes = len(setup.data.classes)
+    *labels, true_label = dataset.y[: AUDIT_RECORDS + 1].tolist()
+    game = Game(
+        "a wrong label", dataset.X[:AUDIT_RECORDS], labels, dataset.X[AUDIT_RECORDS], (true_label + 1) % classes
+    )
+    brief = {"epochs": AUDIT_PASSES, "rounds": AUDIT_PASSES, "participation": 1.0, "local_epochs": 1, "device": "cpu"}
+    network = networks.mlp(setup.data.shape, classes, [16]) if recipe.name in EMPIRICAL else None
+    small = replace(recipe, size=AUDIT_RECORDS, network=network, training=recipe.training | brief)
+    return audited(small, games=[game], trials=AUDIT_TRIALS, seed=setup.seeds[0])
+
+
 def _series(result: dict[str, Any], key: str) -> Any:
+    """The requests at which `key` was sampled, and its values there."""
     return np.reshape([(each["request"], each[key]) for each in result["samples"] if each[key] is not None], (-1, 2)).T
 
 
@@ -158,16 +169,19 @@ def _figure(results: list[dict[str, Any]]) -> matplotlib.figure.Figure:
 def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     rows = []
     for each in results:
-        accuracy, promised = 100 * _series(each, "test_accuracy")[1], each["certified_epsilon"]
+        _, accuracy = _series(each, "test_accuracy")
+        _, disagreement = _series(each, "disagreement")
+        _, distances = _series(each, "retrained_distance")
+        promised = each["certified_epsilon"]
         rows.append(
             [
                 each["method"],
                 f"{np.mean(each['passes']):.3g}",
                 f"{1e3 * np.mean(each['seconds']):,.1f}",
                 each["verdict"],
-                f"{accuracy[-1]:.1f} ({accuracy.min():.1f})",
-                f"{100 * _series(each, 'disagreement')[1].mean():.1f}",
-                f"{distances.mean():.2g}" if len(distances := _series(each, "retrained_distance")[1]) else "–",
+                f"{100 * accuracy[-1]:.1f} ({100 * accuracy.min():.1f})",
+                f"{100 * disagreement.mean():.1f}",
+                f"{distances.mean():.2g}" if len(distances) else "–",
                 f"{each['audit']['epsilon']:.2f}",
                 "none" if promised is None else f"{promised:g}",
             ]

@@ -1,9 +1,11 @@
 """Single-gradient unlearning: does its proxy follow the verification error, and what does the SD loss do to both?"""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import matplotlib.figure
 import numpy as np
 from scipy import stats
 
@@ -25,19 +27,17 @@ def _measure(setup: Setup, strength: float, seed: int) -> dict[str, Any]:
     data = setup.data
     settings: dict[str, Any] = dict(setup.training, sd_strength=strength, random_state=seed)
     first, second = np.array_split(np.random.default_rng(seed).permutation(len(data.y)), 2)
-    start = empirical.UnrollingSGD(setup.network(seed), epochs=setup.epochs, curvature_samples=0, **settings).fit(
-        data.X[first], data.y[first]
-    )
+    start = empirical.UnrollingSGD(setup.network(seed), epochs=setup.epochs, curvature_samples=0, **settings)
+    start.fit(data.X[first], data.y[first])
     settings["learning_rate"] /= SLOWER
     points = []
     for share in SHARES:
         rows = second[: max(int(share * len(second)), 2)]
-        model = empirical.UnrollingSGD(start.release_.module(), epochs=1, curvature_samples=5, **settings).fit(
-            data.X[rows], data.y[rows]
-        )
+        model = empirical.UnrollingSGD(start.release_.module(), epochs=1, curvature_samples=5, **settings)
+        model.fit(data.X[rows], data.y[rows])
         proxy = model.unlearning_error()
         release = model.delete(range(min(settings["batch_size"], len(rows) // 2)))
-        steps = -(-len(rows) // settings["batch_size"])
+        steps = math.ceil(len(rows) / settings["batch_size"])
         points.append(
             {
                 "steps": steps,
@@ -57,13 +57,16 @@ def _correlations(proxy: Any, verification: Any) -> list[str]:
     ]
 
 
-def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
-    proxy, verification, accuracy = (
-        np.reshape(
-            [[point[key] for point in each["points"]] for each in results], (len(STRENGTHS), len(setup.seeds), -1)
-        )
-        for key in ("proxy", "verification", "accuracy")
-    )
+def _values(results: list[dict[str, Any]], key: str) -> Any:
+    """One measurement, by strength, seed and share."""
+    values = [[point[key] for point in result["points"]] for result in results]
+    return np.reshape(values, (len(STRENGTHS), -1, len(SHARES)))
+
+
+def _table(results: list[dict[str, Any]]) -> Table:
+    proxy = _values(results, "proxy")
+    verification = _values(results, "verification")
+    accuracy = _values(results, "accuracy")
     rows = [
         [
             f"{strength:g}",
@@ -75,12 +78,17 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
         for strength, p, v, a in zip(STRENGTHS, proxy, verification, accuracy, strict=True)
     ]
     steps = [point["steps"] for point in results[0]["points"]]
-    table = Table(
+    return Table(
         ["SD strength γ", "Unlearning error", "Verification error", "Accuracy, %", "Pearson", "Spearman"],
         [*rows, ["all", "–", "–", "–", *_correlations(proxy, verification)]],
         f"Unrolling SGD. Errors and accuracy are after {steps[-1]} steps: means over the seeds, with the least and the most. "
         f"The correlations of the two errors are over the seeds and {steps[0]} to {steps[-1]} steps.",
     )
+
+
+def _figure(results: list[dict[str, Any]]) -> matplotlib.figure.Figure:
+    proxy = _values(results, "proxy")
+    verification = _values(results, "verification")
     figure, (scatter, errors, right) = panels(1, 3, 3.6)
     for index, strength in enumerate(STRENGTHS):
         scatter.plot(
@@ -99,13 +107,18 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     band(errors, STRENGTHS, verification[..., -1].T, 7, "verification error")
     errors.set(xlabel="γ")
     errors.legend(frameon=False)
-    band(right, STRENGTHS, 100 * accuracy[..., -1].T, 5, "accuracy")
+    band(right, STRENGTHS, 100 * _values(results, "accuracy")[..., -1].T, 5, "accuracy")
     right.set(xlabel="γ", ylabel="accuracy, %")
     legend(figure, scatter)
+    return figure
+
+
+def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     about = (
         f"The network is trained on half of the data, which gives w₀. It is fine-tuned on the other half at 1/{SLOWER} of the learning "
         "rate, and then as many of those records as make a batch are deleted by the single gradient."
     )
     return Section(
-        "Unrolling SGD", [about, table, Figure("unrolling", figure, "Each point is a run. Bands span the seeds.")]
+        "Unrolling SGD",
+        [about, _table(results), Figure("unrolling", _figure(results), "Each point is a run. Bands span the seeds.")],
     )

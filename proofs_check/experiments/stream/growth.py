@@ -45,18 +45,25 @@ class Judgement:
     log_drift: Estimate  # log of the error late in the stream over the error early in it
 
 
+def usual_requests(refit: Any) -> Any:
+    """A mask that leaves out the refits, unless they are how the method works."""
+    return ~refit if 2 * refit.sum() < len(refit) else np.ones(len(refit), dtype=bool)
+
+
 def judge(passes: Array, refit: Any, errors: Array) -> Judgement:
     """`passes` and `refit` have an entry for each request from the first. `errors` are samples, in order."""
     count = len(passes)
     numbers = np.arange(1, count + 1)
-    # Refits are left out, unless they are how the method works.
-    used = ~refit if 2 * refit.sum() < count else np.ones(count, dtype=bool)
+    used = usual_requests(refit)
 
     def fit(start: float, end: float) -> tuple[Estimate, float]:
+        """The cost's exponent over the requests from N^start to N^end, and the exponent that log i has there."""
         chosen = used & (numbers >= count**start) & (numbers <= count**end)
         return _exponent(numbers[chosen], passes[chosen]), _exponent(numbers[chosen], np.log1p(numbers[chosen])).value
 
-    (whole, limit), (first, first_limit), (second, second_limit) = fit(0.5, 1), fit(0.5, 0.75), fit(0.75, 1)
+    whole, limit = fit(0.5, 1)
+    first, first_limit = fit(0.5, 0.75)
+    second, second_limit = fit(0.75, 1)
     drift = _drift(errors)
     bend = Estimate(second.value - STEADY * first.value, math.hypot(second.error, STEADY * first.error))
     faster = first.low > first_limit and second.low > second_limit
@@ -77,7 +84,7 @@ def judge(passes: Array, refit: Any, errors: Array) -> Judgement:
         verdict = "strong", "cost grows no faster than log i, and the error does not grow"
     else:
         verdict = "undecided", "cost follows neither a logarithm nor a power of i clearly"
-    return Judgement(*verdict, whole, limit, drift)
+    return Judgement(*verdict, exponent=whole, logarithmic=limit, log_drift=drift)
 
 
 def binned(numbers: Any, values: Array, bins: int) -> tuple[Array, Array]:
@@ -107,6 +114,7 @@ def _drift(errors: Array) -> Estimate:
     third = len(errors) // 3
     if third < 3:
         return UNKNOWN
-    early, late = np.log(errors[:third]), np.log(errors[-third:])
+    early = np.log(errors[:third])
+    late = np.log(errors[-third:])
     spread = math.sqrt((early.var(ddof=1) + late.var(ddof=1)) / third)
     return Estimate(float(late.mean() - early.mean()), float(spread * stats.t.ppf(0.975, 2 * third - 2)))

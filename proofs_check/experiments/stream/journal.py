@@ -26,16 +26,19 @@ class Journal:
         """Only the library's own kind of model can be loaded again, and only under the same settings."""
         folder.mkdir(exist_ok=True)
         resumable = resumable and isinstance(model, Saveable)
-        self._folder, self._resumable, self._due = folder, resumable, time.monotonic() + INTERVAL
-        self._requests, self._samples, self._about = (
-            folder / name for name in ("requests.csv", "samples.jsonl", "run.json")
-        )
+        self._folder = folder
+        self._resumable = resumable
+        self._due = time.monotonic() + INTERVAL
+        self._requests = folder / "requests.csv"
+        self._samples = folder / "samples.jsonl"
+        self._about = folder / "run.json"
         self.about: dict[str, Any] = json.loads(self._about.read_text()) if self._about.exists() else {}
         described = re.sub(" at 0x[0-9a-f]+", "", repr(model))
         if not resumable or self.about.get("model") != described:
             self.about = {"model": described}
 
     def note(self, **facts: Any) -> None:
+        """Add these facts to run.json."""
         write_json(self._about, self.about | facts)
         self.about |= facts
 
@@ -70,7 +73,8 @@ class Journal:
         self._sampled += 1
 
     def save_if_due(self, model: Any, served: int) -> None:
-        if (started := time.monotonic()) >= self._due and self._resumable:
+        started = time.monotonic()
+        if started >= self._due and self._resumable:
             before = self.about.get("saved", 0)
             model.save(self._model(served))
             self.commit(saved=served)
@@ -78,6 +82,7 @@ class Journal:
             self._due = time.monotonic() + max(INTERVAL, 20 * (time.monotonic() - started))
 
     def commit(self, **facts: Any) -> None:
+        """Make the entries so far durable, and note how many there are."""
         self._file.flush()
         os.fsync(self._file.fileno())
         self.note(bytes=self._requests.stat().st_size, samples=self._sampled, **facts)

@@ -5,6 +5,7 @@ import itertools
 import math
 import tempfile
 import time
+from collections import deque
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,17 @@ from certified.descent.base import Centre
 from certified.descent.objective import Objective
 from certified.lifecycle.inputs import Array
 from certified.losses import Loss
-from proofs_check.checking.reference import estimator_risk, relative_distance, scikit_learn_optimum, true_distance
+from proofs_check.checking.reference import (
+    Measured,
+    estimator_risk,
+    relative_distance,
+    scikit_learn_optimum,
+    true_distance,
+)
 from proofs_check.datasets.sources import Dataset
 from proofs_check.experiments.stream.growth import Judgement, judge
 from proofs_check.experiments.stream.journal import Journal
-from proofs_check.experiments.stream.requests import Stream
+from proofs_check.experiments.stream.requests import Request, Stream
 from proofs_check.report import progress
 from proofs_check.runtime.resume import file_name
 
@@ -61,19 +68,21 @@ class Run:
     judgement: Judgement = field(init=False)
 
     def __post_init__(self) -> None:
-        # The paper allows the size to halve, and its error bounds grow as 1/size², so that is taken out.
-        errors = [
-            max(sample.excess_risk * min(sample.size / self.samples[0].size, 1) ** 2, LEAST_ERROR)
-            if not math.isnan(sample.excess_risk)
-            else max(1 - sample.test_accuracy, 0.01)
-            for sample in self.samples
-        ]
+        errors = [_error(sample, self.samples[0].size) for sample in self.samples]
         object.__setattr__(self, "judgement", judge(self.passes, self.refit, np.array(errors)))
 
     @property
     def passes(self) -> Array:
         """C_i, in passes over the current data."""
         return self.gradients / self.sizes
+
+
+def _error(sample: Sample, first_size: int) -> float:
+    """The error that must not grow: the excess risk, or the test error where there is none."""
+    if math.isnan(sample.excess_risk):
+        return max(1 - sample.test_accuracy, 0.01)
+    # The paper allows the size to halve, and its error bounds grow as 1/size², so that is taken out.
+    return max(sample.excess_risk * min(sample.size / first_size, 1) ** 2, LEAST_ERROR)
 
 
 @dataclass
@@ -91,56 +100,77 @@ class Bench:
     _least_risk: dict[int, float] = field(default_factory=dict)
 
     def run(self, name: str, model: Unlearner, theorem: str) -> Run:
+        """Serve the stream with `model`, or the rest of it if the folder has an unfinished run."""
         with tempfile.TemporaryDirectory() as scratch:
             journal = Journal((self.folder or Path(scratch)) / file_name(name), model, self.folder is not None)
             if not journal.about.get("ended"):
                 model, served = journal.open(model)
                 with contextlib.closing(journal):
                     self._serve(name, model, served, journal)
-            log, samples = journal.requests(), [Sample(**each) for each in journal.samples()]
-        sizes, gradients, seconds, refit = (log[each] for each in log.dtype.names)
-        finished, resumed = len(log) == self.requests, tuple(journal.about["resumed"])
+            log = journal.requests()
+            samples = [Sample(**each) for each in journal.samples()]
         return Run(
-            name, theorem, finished, journal.about["fit_passes"], sizes, gradients, seconds, refit, samples, resumed
+            name=name,
+            theorem=theorem,
+            finished=len(log) == self.requests,
+            fit_passes=journal.about["fit_passes"],
+            sizes=log["size"],
+            gradients=log["gradients"],
+            seconds=log["seconds"],
+            refit=log["refit"],
+            samples=samples,
+            resumed=tuple(journal.about["resumed"]),
         )
 
     def _serve(self, name: str, model: Any, served: int, journal: Journal) -> None:
-        self.reached, group, latest = served, self.stream.group, [None]
-        held, requests = dict(enumerate(self.stream.initial.tolist())), itertools.islice(self.stream, self.requests)
+        """The first `served` requests are in the model and the journal already."""
+        self.reached = served
+        held = dict(enumerate(self.stream.initial.tolist()))  # each id's row
+        centres: deque[Any] = deque([None], maxlen=1)
         if hasattr(model, "observer"):
-            model.observer = lambda centre: latest.__setitem__(0, centre)
-        if not served:
+            model.observer = centres.append
+        if served:
+            spent = journal.requests()["seconds"].sum()
+        else:
+            spent = 0.0
             self._give(model.fit, model, list(held), list(held.values()))
-            journal.note(fit_passes=model.cost_.gradients / (group * len(held)))
-        spent = journal.requests()["seconds"].sum() if served else 0.0
+            journal.note(fit_passes=model.cost_.gradients / (self.stream.group * len(held)))
         compared = {*np.linspace(0, self.requests, self.comparisons + 1).round().tolist()[1:]}
         sampled = {*range(1, 9), *np.geomspace(8, self.requests, 28).round().astype(int).tolist(), *compared}
-        for number, (key, row) in enumerate(progress(requests, name, self.requests), 1):
-            if row is None:
-                del held[key]
+
+        requests = progress(itertools.islice(self.stream, self.requests), name, self.requests)
+        for number, request in enumerate(requests, 1):
+            if request.row is None:
+                del held[request.id]
             else:
-                held[key] = row
+                held[request.id] = request.row
             if number <= served:
                 continue
-            self.reached, started = number, time.perf_counter()
-            if row is None:
-                release = model.delete([key] if _federated(model) else self._spread([key]))
-            else:
-                release = self._give(model.add, model, [key], [row])
-            seconds, size = time.perf_counter() - started, group * len(held)
-            if (covered := getattr(release.certificate, "size", size)) != size:
+            self.reached = number
+            started = time.perf_counter()
+            release = self._send(model, request)
+            seconds = time.perf_counter() - started
+            spent += seconds
+
+            size = self.stream.group * len(held)
+            covered = getattr(release.certificate, "size", size)
+            if covered != size:
                 raise ValueError(f"its certificate is for {covered} records, but there are {size}")
             journal.request(size, model.cost_.gradients, seconds, bool(getattr(model.cost_, "refit", False)))
-            spent += seconds
             if number in sampled or spent > self.budget:
-                sample = self._sample(number, self._spread(list(held.values())), release, latest[0])
-                journal.sample(
-                    asdict(sample) | (self._compare(release, model.retrained().release_) if number in compared else {})
-                )
+                sample = asdict(self._sample(number, self._spread(list(held.values())), release, centres[-1]))
+                if number in compared:
+                    sample |= self._compare(release, model.retrained().release_)
+                journal.sample(sample)
             if spent > self.budget:
                 break
             journal.save_if_due(model, number)
         journal.commit(ended=True)
+
+    def _send(self, model: Any, request: Request) -> Any:
+        if request.row is not None:
+            return self._give(model.add, model, [request.id], [request.row])
+        return model.delete([request.id] if _federated(model) else self._spread([request.id]))
 
     def _spread(self, numbers: list[int]) -> list[int]:
         """From the stream's rows or ids to those of the records."""
@@ -148,12 +178,11 @@ class Bench:
         return numbers if group == 1 else [number * group + each for number in numbers for each in range(group)]
 
     def _give(self, method: Any, model: Any, keys: list[int], rows: list[int]) -> Any:
-        chosen = (
-            slice(rows[0] * self.stream.group, (rows[0] + 1) * self.stream.group)
-            if len(rows) == 1
-            else self._spread(rows)
-        )
-        clients = {"clients": np.repeat(keys, self.stream.group)} if _federated(model) else {}
+        """Call the model's `fit` or `add` with these rows."""
+        group = self.stream.group
+        # A slice copies nothing, so a request's time is the model's.
+        chosen = slice(rows[0] * group, (rows[0] + 1) * group) if len(rows) == 1 else self._spread(rows)
+        clients = {"clients": np.repeat(keys, group)} if _federated(model) else {}
         return method(self.data.X[chosen], self.data.y[chosen], ids=self._spread(keys), **clients)
 
     def _compare(self, ours: Any, theirs: Any) -> dict[str, float]:
@@ -163,24 +192,37 @@ class Bench:
         }
 
     def _sample(self, number: int, rows: list[int], release: Any, centre: Any) -> Sample:
-        excess = distance = precision = math.nan
+        excess_risk = self._excess_risk(number, rows, release, centre)
+        measured = Measured(math.nan, math.nan) if centre is None else true_distance(centre, centre.bound / 1e4)
+        return Sample(
+            request=number,
+            size=len(rows),
+            excess_risk=excess_risk,
+            test_accuracy=self._test_accuracy(release),
+            sigma=getattr(release.certificate, "sigma", math.nan),
+            certified_distance=getattr(release.certificate, "distance", math.nan),
+            true_distance=measured.distance,
+            distance_precision=measured.precision,
+        )
+
+    def _excess_risk(self, number: int, rows: list[int], release: Any, centre: Any) -> float:
         if centre is not None and not isinstance(centre, Centre):  # an estimator, which has its own objective
-            excess = estimator_risk(centre, release.params) - estimator_risk(centre, scikit_learn_optimum(centre))
-        elif np.shape(release.params) == self.loss.shape(self.data.X.shape[1] + self.loss.fit_intercept):
-            objective = Objective.of(self.loss, self.data.X[rows], self.data.y[rows])
-            if number not in self._least_risk:
-                self._least_risk[number] = objective.value(solver.minimise(objective, 1e-7, release.params)[0])
-            # Noise can carry a release outside the ball, where the risk may be lower than anywhere inside.
-            excess = objective.value(objective.project(release.params)) - self._least_risk[number]
-        if centre is not None:
-            distance, precision = true_distance(centre, centre.bound / 1e4)
-        predicted, truth = release.predict(self.data.X_test), self.data.y_test
+            return estimator_risk(centre, release.params) - estimator_risk(centre, scikit_learn_optimum(centre))
+        if np.shape(release.params) != self.loss.shape(self.data.X.shape[1] + self.loss.fit_intercept):
+            return math.nan
+        objective = Objective.of(self.loss, self.data.X[rows], self.data.y[rows])
+        if number not in self._least_risk:
+            optimum, _ = solver.minimise(objective, 1e-7, release.params)
+            self._least_risk[number] = objective.value(optimum)
+        # Noise can carry a release outside the ball, where the risk may be lower than anywhere inside.
+        return objective.value(objective.project(release.params)) - self._least_risk[number]
+
+    def _test_accuracy(self, release: Any) -> float:
+        predicted = release.predict(self.data.X_test)
+        truth = self.data.y_test
         if self.data.classes:
-            accuracy = float(np.mean(np.clip(np.rint(predicted), 0, len(self.data.classes) - 1) == truth))
-        else:
-            accuracy = float(1 - np.mean((predicted - truth) ** 2) / (truth.var() or 1))
-        sigma, certified = (getattr(release.certificate, name, math.nan) for name in ("sigma", "distance"))
-        return Sample(number, len(rows), excess, accuracy, sigma, certified, distance, precision)
+            return float(np.mean(np.clip(np.rint(predicted), 0, len(self.data.classes) - 1) == truth))
+        return float(1 - np.mean((predicted - truth) ** 2) / (truth.var() or 1))
 
 
 def _federated(model: Any) -> bool:

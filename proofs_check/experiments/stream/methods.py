@@ -18,12 +18,15 @@ def loss_for(classes: int, l2: float) -> losses.Loss:
     shared: dict[str, Any] = {"l2": real("l2", l2), "feature_bound": 1.0, "radius": l2**-0.5}
     if classes == 0:
         return losses.Huber(**shared)
-    return (losses.Logistic if classes == 2 else losses.Multinomial)(**shared, classes=tuple(range(classes)))
+    family = losses.Logistic if classes == 2 else losses.Multinomial
+    return family(**shared, classes=tuple(range(classes)))
 
 
 def suited(classes: int) -> list[str]:
     """The certified methods that can learn this many classes, or regression for none."""
-    unsuited = {0: "logistic-regression", 2: None}.get(classes, "ridge")
+    if classes == 2:
+        return list(CERTIFIED)
+    unsuited = "logistic-regression" if classes == 0 else "ridge"
     return [name for name in CERTIFIED if name != unsuited]
 
 
@@ -43,9 +46,10 @@ class Recipe:
     def __post_init__(self) -> None:
         choice("method", self.name, tuple(METHODS))
         classes = len(getattr(self.loss, "classes", ()))
-        if self.name not in (suited(classes) if classes == 0 or self.name in CERTIFIED else EMPIRICAL):
-            needs = "regresses on labels 0 and 1, so it needs two classes" if self.name == "ridge" else "needs classes"
-            raise ValueError(f"{self.name} {needs}")
+        if self.name == "ridge" and self.name not in suited(classes):
+            raise ValueError("ridge regresses on labels 0 and 1, so it needs two classes")
+        if classes == 0 and self.name not in suited(classes):
+            raise ValueError(f"{self.name} needs classes")
         if self.name in EMPIRICAL and self.network is None:
             empirical.require("torch")
             from empirical.networks import mlp
@@ -54,15 +58,17 @@ class Recipe:
 
     @property
     def theorem(self) -> str:
-        printed = self.name == "partitioned" and self.noise.get("calibration") == "paper"
-        return PRINTED_PARTITIONED if printed else METHODS[self.name].theorem
+        """The verdict that the theory gives it."""
+        if self.name == "partitioned" and self.noise.get("calibration") == "paper":
+            return PRINTED_PARTITIONED
+        return METHODS[self.name].theorem
 
     def __call__(self, random_state: int | None = None) -> Any:
-        build, settings = pkgutil.resolve_name(METHODS[self.name].unlearner), METHODS[self.name].settings
+        build = pkgutil.resolve_name(METHODS[self.name].unlearner)
+        settings = METHODS[self.name].settings
         if self.name in EMPIRICAL:
-            training = {
-                each.name: self.training[each.name] for each in dataclasses.fields(build) if each.name in self.training
-            }
+            accepted = {each.name for each in dataclasses.fields(build)}
+            training = {name: value for name, value in self.training.items() if name in accepted}
             return build(self.network, **settings, **training, random_state=random_state)
         if self.name == "retrain":
             return build(self.loss)
@@ -71,9 +77,8 @@ class Recipe:
             penalty = self.loss.l2 * self.size if self.name == "ridge" else 1 / (self.loss.l2 * self.size)
             budget = {name: self.noise[name] for name in ("epsilon", "delta") if name in self.noise}
             return build(penalty, **budget, random_state=random_state)
-        return build(
-            self.loss, **settings, **self.noise, random_state=random_state, xi=self.xi if self.name == "weak" else 1.0
-        )
+        xi = self.xi if self.name == "weak" else 1.0
+        return build(self.loss, **settings, **self.noise, random_state=random_state, xi=xi)
 
     def seeded(self, seed: int) -> Any:
         """With noise of its own among the methods."""

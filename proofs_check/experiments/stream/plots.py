@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from proofs_check.experiments.stream.growth import binned
+from proofs_check.experiments.stream.growth import binned, usual_requests
 from proofs_check.experiments.stream.measure import LEAST_ERROR, Run
 from proofs_check.experiments.stream.options import METHODS
 from proofs_check.report.style import colour, literal, panels
@@ -47,7 +47,7 @@ def cost(runs: list[Run]) -> Figure:
     figure, axes = panels(1, 3, 4.0, sharex=True)
     for run in runs:
         numbers = np.arange(1, len(run.sizes) + 1)
-        usual = ~run.refit if 2 * run.refit.sum() < len(numbers) else numbers > 0
+        usual = usual_requests(run.refit)
         first = next((passes for passes in run.passes[usual] if passes), 1.0)
         for each, values in zip(axes, (run.passes / first, run.passes, run.seconds * 1e3), strict=True):
             x, y = binned(numbers[usual], values[usual], 40)
@@ -67,7 +67,8 @@ def cost(runs: list[Run]) -> Figure:
 def accuracy(runs: list[Run], regression: bool) -> Figure:
     figure, (risk, test) = panels(1, 2, 3.9, sharex=True)
     for run in runs:
-        numbers, style = _column(run, "request"), _line(runs, run) | {"marker": ".", "markersize": 4, "linewidth": 1}
+        numbers = _column(run, "request")
+        style = _line(runs, run) | {"marker": ".", "markersize": 4, "linewidth": 1}
         risk.plot(numbers, np.maximum(_column(run, "excess_risk"), LEAST_ERROR), **style)
         test.plot(numbers, _column(run, "test_accuracy"), **style)
     risk.set(xscale="log", xlabel="request i", title="Excess risk")
@@ -86,7 +87,9 @@ def distance(runs: list[Run], observed: list[Run]) -> Figure:
     figure, axes = panels(rows, columns, 2.3 * rows + 0.4, sharex=True)
     for each, run in zip(axes, observed, strict=False):
         shade = _line(runs, run)["color"]
-        numbers, true, precision = (_column(run, name) for name in ("request", "true_distance", "distance_precision"))
+        numbers = _column(run, "request")
+        true = _column(run, "true_distance")
+        precision = _column(run, "distance_precision")
         clear = true > 2 * precision
         each.plot(numbers, _column(run, "certified_distance"), color=shade, linewidth=1.4, marker="_")
         each.plot(numbers[clear], true[clear], "o", color=shade, markersize=3)

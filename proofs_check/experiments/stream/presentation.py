@@ -39,9 +39,11 @@ def verdicts(runs: list[Run]) -> Table:
 
 
 def costs(runs: list[Run], settings: dict[str, Any]) -> Table:
-    rows, (score, form) = [], ("Test accuracy", ".1%") if settings["classes"] else ("Test R²", ".3f")
+    rows = []
+    score, form = ("Test accuracy", ".1%") if settings["classes"] else ("Test R²", ".3f")
     for run in runs:
-        last, refits, drift = run.samples[-1], int(run.refit.sum()), run.judgement.log_drift
+        last = run.samples[-1]
+        refits = int(run.refit.sum())
         rows.append(
             [
                 run.name,
@@ -51,7 +53,7 @@ def costs(runs: list[Run], settings: dict[str, Any]) -> Table:
                 _number(1e3 * float(np.mean(run.seconds))),
                 _number(last.sigma, ".2g"),
                 _number(last.excess_risk, ".1e"),
-                _number(math.exp(drift.value), ".2g"),
+                _number(math.exp(run.judgement.log_drift.value), ".2g"),
                 _number(last.test_accuracy, form),
             ]
         )
@@ -59,17 +61,17 @@ def costs(runs: list[Run], settings: dict[str, Any]) -> Table:
         ["Unlearner", "Fit", "Mean request", "Refits", "Mean ms", "σ", "Excess risk", "Error drift", score],
         rows,
         "Cost, in passes over the current data, with refits apart; the time includes them. σ, excess risk and "
-        f"accuracy are the last release's. Drift is the late error over the early one, each multiplied by the squared share of the data that is left, as the theorems allow; above {DRIFT:g} it counts as growth.",
+        f"accuracy are the last release's. Drift is the late error over the early one, each multiplied by the squared "
+        f"share of the data that is left, as the theorems allow; above {DRIFT:g} it counts as growth.",
     )
 
 
 def _task(settings: dict[str, Any]) -> str:
     classes = settings["classes"]
-    return (
-        f"Classes: {' | '.join(classes[:20])}{' | …' * (len(classes) > 20)}."
-        if classes
-        else "Regression, on standardised targets."
-    )
+    if not classes:
+        return "Regression, on standardised targets."
+    shown = [*classes[:20], "…"] if len(classes) > 20 else classes
+    return f"Classes: {' | '.join(shown)}."
 
 
 def notes(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -> list[str]:
@@ -97,17 +99,20 @@ def notes(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -
     ]
 
 
-def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -> list[Section]:
+def _setup(settings: dict[str, Any]) -> str:
     noise = "the default σ"
-    if settings["steps"] or settings["sigma"]:
-        noise = f"I = {settings['steps']} steps" if settings["steps"] else f"σ = {settings['sigma']:g}"
+    if settings["steps"]:
+        noise = f"I = {settings['steps']} steps"
+    elif settings["sigma"]:
+        noise = f"σ = {settings['sigma']:g}"
     setup = (
         "Data: {data}; {initial_size:,} initial records of {features:,} features, scaled to unit length, and "
-        "{test_size:,} test records. {task} Stream: {requests:,} requests of {group:,} record{s}, {how}, seed {seed}. Loss: {loss}. "
+        "{test_size:,} test records. {task} Stream: {requests:,} requests of {group:,} record{s}, {how}, "
+        "seed {seed}. Loss: {loss}. "
     ).format(
         **settings,
         task=_task(settings),
-        s="s" * (settings["group"] > 1),
+        s="s" if settings["group"] > 1 else "",
         how=PATTERNS.get(settings["pattern"], "replayed from a log"),
     )
     if CERTIFIED.keys() & settings["built_in"]:
@@ -116,6 +121,11 @@ def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]
             f"the paper's use {noise} and the {settings['calibration']} calibration. Fits use an accelerated solver and "
             "the paper's requests use plain gradient descent, so a fit can cost less than a request."
         )
+    return setup
+
+
+def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -> list[Section]:
+    setup = _setup(settings)
     if not runs:
         return [Section("How cost grows over the stream", [setup, " ".join(notes(settings, runs, failures))])]
     cost = Figure(

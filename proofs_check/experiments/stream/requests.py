@@ -57,6 +57,7 @@ class Stream:
 
     @property
     def longest(self) -> float:
+        """The most requests that it can make."""
         return len(self.order) - 1 if self.pattern in ("delete", "influence") else np.inf
 
     def largest(self, requests: int) -> int:
@@ -64,7 +65,8 @@ class Stream:
         return len(self.initial) + requests if self.pattern == "add" else len(self.order)
 
     def __iter__(self) -> Iterator[Request]:
-        size, rows = len(self.initial), self.order.tolist()
+        size = len(self.initial)
+        rows = self.order.tolist()
         if self.pattern == "mixed":
             yield from self._mixed(size, rows)
         elif self.pattern in ("delete", "influence"):
@@ -77,8 +79,10 @@ class Stream:
 
     def _mixed(self, size: int, rows: list[int]) -> Iterator[Request]:
         """Deleted rows come back later under new ids, and the size is drawn back to where it began."""
-        rng, fresh = np.random.default_rng([self.seed, 1]), itertools.count(size)
-        held, spare = list(enumerate(rows[:size])), deque(rows[size:])
+        rng = np.random.default_rng([self.seed, 1])
+        fresh = itertools.count(size)
+        held = list(enumerate(rows[:size]))
+        spare = deque(rows[size:])
         while True:
             supply = len(spare) / (len(rows) - size)
             if rng.random() * (supply + (len(held) - 1) / size) < supply:
@@ -107,13 +111,15 @@ class Replay(Stream):
         later = mentioned[log.adds[first]]
         opening = 0 if records - len(later) >= 8 else int(np.argmin(np.r_[log.adds, False]))
         later = np.setdiff1d(later, log.rows[:opening])
-        order, size = np.r_[np.setdiff1d(np.arange(records), later), later], records - len(later)
-        keys, adds = np.argsort(order)[log.rows[opening:]], log.adds[opening:]
+        order = np.r_[np.setdiff1d(np.arange(records), later), later]
+        size = records - len(later)
+        keys = np.argsort(order)[log.rows[opening:]]
+        adds = log.adds[opening:]
         if len(keys) == 0 or size == 0:
             raise ValueError("the log leaves no record to start from, or no request after its opening additions")
         # Cost is counted in passes over the data, so the stream ends before there is none.
         end = int(np.argmin(np.r_[size + np.where(adds, 1, -1).cumsum(), 0]))
-        return cls("log", order, 0, 1, size, keys[:end], adds[:end])
+        return cls("log", order, seed=0, size=size, keys=keys[:end], adds=adds[:end])
 
     @property
     def initial(self) -> Any:

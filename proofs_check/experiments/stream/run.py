@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scipy import sparse
 
@@ -21,13 +21,15 @@ from proofs_check.experiments.stream.requests import Replay, Stream
 from proofs_check.runtime import memory
 from proofs_check.runtime.resume import discard, folder_for
 
-Factory = Callable[[losses.Loss], certified.Unlearner]
+type Factory = Callable[[losses.Loss], certified.Unlearner]
 MAX_REQUESTS = 10**7
 INTERRUPTED = "interrupted"
 
 
 @dataclass(frozen=True)
 class StreamResult:
+    """A `Run` for each unlearner that gave one."""
+
     settings: dict[str, Any]
     runs: dict[str, Run]
     failures: dict[str, str]  # why an unlearner has no run
@@ -35,9 +37,11 @@ class StreamResult:
 
     @property
     def ok(self) -> bool:
+        """Whether every unlearner ran."""
         return not self.failures
 
     def summary(self) -> str:
+        """The tables and the notes that the command prints."""
         runs = list(self.runs.values())
         tables = [presentation.verdicts(runs), presentation.costs(runs, self.settings)] if runs else []
         return "\n\n".join([*map(str, tables), "\n".join(presentation.notes(self.settings, runs, self.failures))])
@@ -46,7 +50,10 @@ class StreamResult:
         return presentation.sections(self.settings, list(self.runs.values()), self.failures)
 
     def write(self, out: str | PathLike[str]) -> Path:
-        """What was kept for resuming is then removed, unless the run was interrupted."""
+        """Write the report into the folder `out`, and return its path.
+
+        What was kept for resuming is then removed, unless the run was interrupted.
+        """
         page = report.write(out, "Unlearning over a stream of requests", self.sections(), {"stream": self})
         if INTERRUPTED not in self.failures.values():
             discard(self._unfinished)
@@ -74,13 +81,57 @@ def run_stream(
     resume: str | PathLike[str] | None = None,
     **reading: Any,
 ) -> StreamResult:
-    """Run the named `methods`, and your `own` (name: function of the loss), on one stream, and judge each.
+    """Run unlearners on one stream of requests, and judge how the cost of each grows. This is ``unlearn stream``.
 
-    `requests` is their number, or a log to replay. An unlearner is stopped once its requests have taken `budget`
-    seconds. Progress is kept in the folder `resume`, where the same call picks it up. `reading` says how to read a
-    table: see `data.load`, and docs/guides/streams.md.
+    Parameters
+    ----------
+    methods : sequence of str, optional
+        Names of built-in methods. By default they are the certified ones that suit the data.
+    own : mapping, optional
+        Your own methods: for each name, a function from a loss to an unfitted unlearner.
+    data : path, optional
+        A CSV, TSV, Parquet, svmlight or .npz file. By default scikit-learn's digits, even against odd.
+    classes : sequence, optional
+        The labels to keep. Each entry is one label, or several joined by commas, and ``["all"]`` is every label.
+    pattern : {"mixed", "delete", "window", "influence", "add"}, optional
+        The kind of requests. By default they are random additions and deletions.
+    requests : int or path, optional
+        How many requests to make, or a log of requests to replay. By default 1000, or fewer if the records would
+        run out.
+    group : int, default 1
+        How many records each request is for. The federated methods take them as one client.
+    budget : float, optional
+        An unlearner is stopped once its requests have taken this many seconds. By default it is 15, or 2 ms a
+        request if that is more.
+    seed : int, default 0
+        Chooses the requests and the built-in methods' noise.
+    l2 : float, default 0.01
+        The strength of the loss's penalty.
+    epsilon, delta : float, default 1.0 and 1e-6
+        What the certified methods promise.
+    steps : int, optional
+        The paper's algorithms take this many steps a request, and the noise follows.
+    sigma : float, optional
+        The paper's algorithms add this much noise, and the steps follow.
+    calibration : {"exact", "paper"}, default "exact"
+        Whether the noise and the steps come from the library's tighter bounds or from the paper's formulas.
+    xi : float, default 1.0
+        At request i the weak variant takes i^(2ξ) times the steps.
+    resume : path, optional
+        A folder to keep progress in, where the same call picks it up. It holds records until the report is written.
+    **reading
+        How to read a table: `label`, `id_column`, `task`, `text`, `header`, `separator`, `decimal` and `encoding`,
+        like the command's options.
+
+    Returns
+    -------
+    StreamResult
+        ``runs[name]`` has each request's `passes` and `seconds`, the `samples` of accuracy, and the `judgement` with
+        its `verdict`. ``failures[name]`` says why a method has no run, and `ok` is false if there is any.
+        ``summary()`` gives the tables, and ``write(folder)`` the report.
     """
-    seed, log = integer("seed", seed, 0, 2**32), requests if isinstance(requests, str | PathLike) else None
+    seed = integer("seed", seed, 0, 2**32)
+    log = requests if isinstance(requests, str | PathLike) else None
     if isinstance(data, Dataset) and (reading or log):
         raise ValueError("a log, and options for reading, need data from a file")
     dataset = data if isinstance(data, Dataset) else load(data, classes, log=log, **reading)
@@ -99,26 +150,13 @@ def run_stream(
     else:
         stream = Replay.of(dataset.log, len(dataset.y))
         requests = int(stream.longest) if log or requests is None else requests
-    methods, size = suited(len(dataset.classes)) if methods is None else methods, group * len(stream.initial)
+    if methods is None:
+        methods = suited(len(dataset.classes))
+    size = group * len(stream.initial)
     # All are built first, so that a bad setting is refused before anything runs.
     recipes = [Recipe(name, loss, size, dataset.X.shape[1], noise, xi) for name in methods]
-    models = {recipe.name: (recipe.seeded(seed), recipe.theorem) for recipe in recipes}
-    for name, make in (own or {}).items():
-        if name in models:
-            raise ValueError(f"{name!r} is already the name of a built-in method in this run")
-        try:
-            models[name] = make(loss), "none given"
-        except TypeError as error:
-            raise ValueError(f"{name} must be a function from a loss to an unfitted unlearner: {error}") from error
-    if not models:
-        raise ValueError("there is no method to run")
-    requests = (
-        int(min(1000, 0.7 * stream.longest)) if requests is None else integer("requests", requests, 1, MAX_REQUESTS)
-    )
-    if requests > stream.longest:
-        raise ValueError(
-            f"pattern {stream.pattern!r} has at most {stream.longest:,} requests on these data; try 'mixed'"
-        )
+    entrants = _entrants(recipes, own or {}, loss, seed)
+    requests = _count(requests, stream)
     budget = max(15.0, requests / 500) if budget is None else real("budget", budget)
     memory.require(_footprint(dataset, group * stream.largest(requests), loss.outputs, requests), "this stream")
     settings = noise | {
@@ -136,19 +174,53 @@ def run_stream(
         "seed": seed,
         "xi": xi,
     }
-    folder = folder_for(resume, list(models), settings, dataset)
-    bench = Bench(dataset, loss, stream, requests, budget, folder)
-    result = StreamResult(settings | {"built_in": list(methods)}, {}, {}, folder)
-    names = list(models)
-    for name in names:
+    folder = folder_for(resume, list(entrants), settings, dataset)
+    result = StreamResult(settings | {"built_in": list(methods)}, runs={}, failures={}, _unfinished=folder)
+    _run_each(entrants, Bench(dataset, loss, stream, requests, budget, folder), result)
+    return result
+
+
+class _Entrant(NamedTuple):
+    model: certified.Unlearner
+    theorem: str  # the verdict that it should get
+
+
+def _entrants(recipes: list[Recipe], own: Mapping[str, Factory], loss: losses.Loss, seed: int) -> dict[str, _Entrant]:
+    entrants = {recipe.name: _Entrant(recipe.seeded(seed), recipe.theorem) for recipe in recipes}
+    for name, make in own.items():
+        if name in entrants:
+            raise ValueError(f"{name!r} is already the name of a built-in method in this run")
         try:
-            result.runs[name] = bench.run(name, *models.pop(name))  # so that one model is in memory at a time
+            entrants[name] = _Entrant(make(loss), "none given")
+        except TypeError as error:
+            raise ValueError(f"{name} must be a function from a loss to an unfitted unlearner: {error}") from error
+    if not entrants:
+        raise ValueError("there is no method to run")
+    return entrants
+
+
+def _count(requests: Any, stream: Stream) -> int:
+    if requests is None:
+        return int(min(1000, 0.7 * stream.longest))
+    count = integer("requests", requests, 1, MAX_REQUESTS)
+    if count > stream.longest:
+        raise ValueError(
+            f"pattern {stream.pattern!r} has at most {stream.longest:,} requests on these data; try 'mixed'"
+        )
+    return count
+
+
+def _run_each(entrants: dict[str, _Entrant], bench: Bench, result: StreamResult) -> None:
+    """Entrants are taken out as they run, so that one fitted model is in memory at a time."""
+    for name in list(entrants):
+        model, theorem = entrants.pop(name)
+        try:
+            result.runs[name] = bench.run(name, model, theorem)
         except KeyboardInterrupt:
-            result.failures.update({each: INTERRUPTED for each in names if each not in result.runs | result.failures})
+            result.failures.update(dict.fromkeys([name, *entrants], INTERRUPTED))
             raise Interrupted(result) from None
         except Exception as error:  # the others' results are worth having
             result.failures[name] = f"{type(error).__name__} at request {bench.reached}: {error}"
-    return result
 
 
 def _footprint(data: Dataset, records: int, outputs: int, requests: int) -> float:
