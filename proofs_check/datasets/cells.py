@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,11 +31,15 @@ class Layout:
 
 
 def folded(name: object) -> str:
+    """Without the differences of case, spacing and Unicode form that a reader would not notice."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).strip("\ufeff").split()).casefold()
 
 
 def read(path: Path, wanted: str, names: Callable[[str], bool], layout: Layout) -> Any:
-    """The header is the first row with a cell that `names` accepts once it is `folded`. `wanted` describes that cell."""
+    """The header is the first row with a cell that `names` accepts once it is `folded`.
+
+    `wanted` describes that cell.
+    """
     if path.suffix.lower() in PARQUET:
         return _parquet(path)
     memory.require(8 * path.stat().st_size, f"reading {path.name}")
@@ -68,7 +72,8 @@ def _parquet(path: Path) -> Any:
 def _rows(file: IO[str], separator: str, quoting: Any) -> Iterator[tuple[int, list[str]]]:
     """Each row, empty ones too, with the line that it starts on."""
     file.seek(0)
-    reader, line = csv.reader(file, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True), 1
+    reader = csv.reader(file, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    line = 1
     try:
         for row in reader:
             # A tab in a quoted cell that spans lines: the quotation marks were text, and have swallowed records.
@@ -84,17 +89,24 @@ def _filled(row: list[str]) -> int:
     return sum(map(bool, map(str.strip, row)))
 
 
-def _start(file: IO[str], separator: str, names: Callable[[str], bool] | None) -> tuple[int, list[str], bool] | None:
-    """The table's first line and row under this separator, and whether the rows after it are as long."""
+class _Start(NamedTuple):
+    line: int
+    row: list[str]
+    regular: bool  # whether most rows after it are as long
+
+
+def _start(file: IO[str], separator: str, names: Callable[[str], bool] | None) -> _Start | None:
+    """Where the table starts under this separator: at its header, or without `names` at its first regular row."""
     file.seek(0)
     reader = csv.reader(itertools.islice(file, 2 * PREAMBLE), delimiter=separator, skipinitialspace=True)
     ends = [(0, []), *((reader.line_num, row) for row in reader)]
     rows = [(end + 1, row) for (end, _), (_, row) in itertools.pairwise(ends) if _filled(row)]
     for place, (number, row) in enumerate(rows[:PREAMBLE]):
         later = [len(each) for _, each in rows[place + 1 :]]
-        usual = 2 * later.count(len(row)) >= len(later)
-        if _filled(row) > 1 and (usual if names is None else any(names(folded(cell)) for cell in row)):
-            return number, row, usual
+        regular = 2 * later.count(len(row)) >= len(later)
+        fits = regular if names is None else any(names(folded(cell)) for cell in row)
+        if _filled(row) > 1 and fits:
+            return _Start(number, row, regular)
     return None
 
 
@@ -107,22 +119,22 @@ def _delimited(file: IO[str], wanted: str, names: Callable[[str], bool], layout:
     found = {each: start for each in separators if (start := _start(file, each, names if header else None))}
     if not found and header:
         file.seek(0)
-        raise ValueError(
-            f"it begins {file.read(120).strip().splitlines()[:1]}, and none of its first {PREAMBLE} rows is a header with {wanted}"
-        )
+        opening = file.read(120).strip().splitlines()[:1]
+        raise ValueError(f"it begins {opening}, and none of its first {PREAMBLE} rows is a header with {wanted}")
     if not found:
         raise ValueError("it has no rows of two cells or more")
     # With no header to go by, a title or one text cell may split too, so the table is the one that starts first.
-    separator = min(found, key=lambda each: (not found[each][2], found[each][0]))
-    rivals = [each for each in found if found[each][::2] == found[separator][::2]]
+    separator = min(found, key=lambda each: (not found[each].regular, found[each].line))
+    chosen = found[separator]
+    rivals = [each for each, start in found.items() if (start.line, start.regular) == (chosen.line, chosen.regular)]
     if len(rivals) > 1 and not header and separator != "\t":
         raise ValueError(f"its cells could be separated by {' or by '.join(map(repr, rivals))}; give --separator")
     try:
-        return _table(file, separator, csv.QUOTE_MINIMAL, *found[separator][:2], header)
+        return _table(file, separator, csv.QUOTE_MINIMAL, chosen.line, chosen.row, header)
     except csv.Error as error:
         if separator != "\t":
             raise ValueError(str(error)) from None
-    return _table(file, separator, csv.QUOTE_NONE, *found[separator][:2], header)  # TSV proper has no quoting
+    return _table(file, separator, csv.QUOTE_NONE, chosen.line, chosen.row, header)  # TSV proper has no quoting
 
 
 def _table(file: IO[str], separator: str, quoting: Any, first: int, top: list[str], header: bool) -> Any:
@@ -130,13 +142,15 @@ def _table(file: IO[str], separator: str, quoting: Any, first: int, top: list[st
     width = max(number for number, cell in enumerate(top, 1) if cell.strip()) if header else len(top)
     if len(top) > MAX_COLUMNS:
         raise ValueError(f"it has more than {MAX_COLUMNS:,} columns")
-    lines, longest = [], len(top)
+    lines = []  # for each row its line, or 0 if it is no part of the table
+    longest = len(top)
     for line, row in _rows(file, separator, quoting):
         longest = max(longest, len(row))
         if line < first:
             if len(row) == len(top) > 3 and _filled(row) >= width:
                 raise ValueError(
-                    f"line {line} looks like data but is above the header, line {first}; if there is none, give --no-header"
+                    f"line {line} looks like data but is above the header, line {first}; "
+                    "if there is none, give --no-header"
                 )
         elif len(row) != width and _filled(row) and (len(row) < width or _filled(row[width:])):
             raise ValueError(f"line {line} has {len(row)} cells, but line {first} has {width}; remove it or mend it")
@@ -158,9 +172,8 @@ def _table(file: IO[str], separator: str, quoting: Any, first: int, top: list[st
     if not header:
         return frame.set_axis([str(number) for number in range(1, width + 1)], axis=1)
     titles = frame.iloc[0]
-    again = frame[
-        frame[width - 1].str.strip().str.lower() == titles.iloc[-1].strip().lower()
-    ]  # as where files were joined
+    # Where files were joined, the header comes again. Its last cell finds the candidates quickly.
+    again = frame[frame[width - 1].str.strip().str.lower() == titles.iloc[-1].strip().lower()]
     repeats = again.map(folded).eq(titles.map(folded)).all(axis=1)
     return frame.drop(again.index[repeats]).set_axis([" ".join(title.split()) for title in titles], axis=1)
 
@@ -168,7 +181,8 @@ def _table(file: IO[str], separator: str, quoting: Any, first: int, top: list[st
 def column(frame: Any, name: str) -> int:
     """The position of the column with this name, in any letter case if that leaves one."""
     for same in (lambda each: each == name, lambda each: folded(each) == folded(name)):
-        if len(found := [place for place, each in enumerate(frame.columns) if same(each)]) == 1:
+        found = [place for place, each in enumerate(frame.columns) if same(each)]
+        if len(found) == 1:
             return found[0]
     if found:
         raise ValueError(f"it has {len(found)} columns named {name!r}")

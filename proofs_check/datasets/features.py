@@ -1,5 +1,6 @@
 """A table's label, ids and features."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,32 +25,38 @@ class Columns:
     values: list[Any]
 
     def encode(self, reference: Any) -> tuple[Any, list[str]]:
-        """All the rows as numbers, and how each column was read. Scales and categories come from `reference` rows alone."""
+        """All the rows as numbers, and how each column was read.
+
+        Scales and categories come from `reference` rows alone.
+        """
         counts = [len(set(each)) if each.dtype == object else 2 for each in self.values]
         widths = [HASHED if count > MAX_CATEGORIES else count for count in counts]
         memory.require(8 * len(self.values[0]) * sum(widths), "encoding the table's columns")
-        blocks, kinds = zip(
-            *((_text if each.dtype == object else _number)(each, reference) for each in self.values), strict=True
-        )
-        names = {
-            kind: [name for name, each in zip(self.names, kinds, strict=True) if each == kind]
-            for kind in sorted(set(kinds))
-        }
-        notes = [
-            f"Read as {kind}: {', '.join(some[:30])}{f' and {len(some) - 30:,} more' * (len(some) > 30)}."
-            for kind, some in names.items()
-        ]
+        blocks = []
+        names_by_kind = defaultdict(list)
+        for name, values in zip(self.names, self.values, strict=True):
+            block, kind = _text(values, reference) if values.dtype == object else _number(values, reference)
+            blocks.append(block)
+            names_by_kind[kind].append(name)
+        notes = [f"Read as {kind}: {_listed(names)}." for kind, names in sorted(names_by_kind.items())]
         return np.hstack(blocks, dtype=float), notes
 
 
+def _listed(names: list[str], most: int = 30) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
 def standardised(values: Any, reference: Any) -> Any:
+    """With the mean and the spread of the `reference` rows."""
     known = values[reference][~np.isnan(values[reference])]
     return (values - known.mean()) / (known.std() or 1) if len(known) else values * 0
 
 
 def _number(values: Any, reference: Any) -> tuple[Any, str]:
     """Far values are cut, or one would use up its row's unit length. A missing one is the mean, and is flagged."""
-    scaled, missing = np.nan_to_num(standardised(values, reference)).clip(-5, 5), np.isnan(values)
+    scaled = np.nan_to_num(standardised(values, reference)).clip(-5, 5)
+    missing = np.isnan(values)
     return np.column_stack([scaled, missing] if missing[reference].any() else [scaled]), "numbers"
 
 
@@ -74,15 +81,16 @@ def read(
 ) -> tuple[Columns, Any, Any]:
     """The features; the labels, as floats with NaN or text with "" where missing; and the ids as text, or None.
 
-    `classes` is given if the labels are known to be classes. They are then text, and those that it names are never missing.
+    `classes` is given if the labels are known to be classes. They are then text, and those that it names are never
+    missing.
     """
     wanted = f"a column {label!r}; if it has no header, give --no-header and columns by number"
     frame = cells.read(path, wanted, cells.folded(label).__eq__, layout)
     if len(frame) == 0:
         raise ValueError("it has no records")
-    target, key = cells.column(frame, label), None if id_column is None else cells.column(frame, id_column)
+    target = cells.column(frame, label)
+    key = None if id_column is None else cells.column(frame, id_column)
     forced = {cells.column(frame, name) for name in text}
-    named = {label for group in classes or () for label in (group, *group.split(","))}
     # A column with no name is a saved index or a margin, and one with no cells says nothing.
     places = [
         place
@@ -92,46 +100,42 @@ def read(
     if not places or key == target:
         raise ValueError("it needs a label's column and another, besides any id's")
     tried = [place for place in (*places, target) if place not in forced and (classes is None or place != target)]
-    found = dict(
-        zip(
-            tried,
-            numbers.read([frame.iloc[:, place] for place in tried], layout.decimal, frame.attrs.get("separator", ",")),
-            strict=True,
-        )
-    )
-    *values, labels = (
-        cells.text(frame.iloc[:, place]).to_numpy() if found.get(place) is None else found[place]
-        for place in (*places, target)
-    )
+    parsed = numbers.read([frame.iloc[:, place] for place in tried], layout.decimal, frame.attrs.get("separator", ","))
+    numeric = {place: floats for place, floats in zip(tried, parsed, strict=True) if floats is not None}
     if layout.header is None and "separator" in frame.attrs:
-        _check_header(frame, [place for place in tried if found[place] is not None], target)
-    if labels.dtype == object:
-        blank = [
-            each
-            for each in set(labels)
-            if each.lower() in numbers.NO_VALUE and each not in named and target not in forced
-        ]
-        labels = np.where(np.isin(labels, blank), "", labels)
-    return (
-        Columns([frame.columns[place] for place in places], values),
-        labels,
-        None if key is None else _ids(frame.iloc[:, key]),
-    )
+        _check_header(frame, list(numeric), target)
+
+    def values(place: int) -> Any:
+        return numeric[place] if place in numeric else cells.text(frame.iloc[:, place]).to_numpy()
+
+    columns = Columns([frame.columns[place] for place in places], [values(place) for place in places])
+    labels = values(target)
+    if labels.dtype == object and target not in forced:
+        labels = _blank_the_missing(labels, classes or ())
+    ids = None if key is None else _ids(frame.iloc[:, key])
+    return columns, labels, ids
+
+
+def _blank_the_missing(labels: Any, classes: Sequence[str]) -> Any:
+    """A label such as "NA" is missing, unless it is named as a class."""
+    named = {label for group in classes for label in (group, *group.split(","))}
+    missing = [label for label in set(labels) if label.lower() in numbers.NO_VALUE and label not in named]
+    return np.where(np.isin(labels, missing), "", labels)
 
 
 def _check_header(frame: Any, numeric: list[int], target: int) -> None:
     """A label's value can match a record's cell in a file that has no header. A record has numbers above numbers."""
     names = pd.Series(frame.columns)
-    counted = any(
-        names[names != ""].tolist() == list(map(str, range(first, first + (names != "").sum()))) for first in (0, 1)
-    )
+    titles = names[names != ""].tolist()
+    counted = any(titles == list(map(str, range(first, first + len(titles)))) for first in (0, 1))
     if numeric and not counted:
         record = names[numeric].str.fullmatch(r"[-+\d.,e?]*").all()
     else:
         record = not numeric and all((frame.iloc[:, place] == name).any() for place, name in enumerate(names))
     if record:
         raise ValueError(
-            f"the row with {names[target]!r} looks like a record; give --no-header and the label's column by number, or --header if it is one"
+            f"the row with {names[target]!r} looks like a record; "
+            "give --no-header and the label's column by number, or --header if it is one"
         )
 
 

@@ -1,5 +1,6 @@
 """Decide between classes and regression, and turn a file's labels into numbers."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,15 +19,18 @@ def read(
     notes = []
     if task is None and not classes and y.dtype.kind == "f":
         values = np.unique(y[~np.isnan(y)])
-        task = "regression" if len(values) > FEW_VALUES or (values % 1).any() else "classification"
-        if len(values) > 2 and not (values % 1).any():
+        whole = not (values % 1).any()
+        task = "classification" if whole and len(values) <= FEW_VALUES else "regression"
+        if whole and len(values) > 2:
             notes.append(
                 f"The labels are {len(values):,} whole numbers, and were taken for {task}; --task can say otherwise."
             )
     if unlabelled := np.count_nonzero(y == "" if y.dtype == object else y != y):
         notes.append(f"{unlabelled:,} records without a label are left out.")
-    names, y = ((), _targets(y, classes)) if task == "regression" else _classes(name, y, classes)
-    return names, y, notes
+    if task == "regression":
+        return (), _targets(y, classes), notes
+    names, positions = _classes(name, y, classes)
+    return names, positions, notes
 
 
 def _targets(y: Any, classes: object) -> Any:
@@ -38,15 +42,15 @@ def _targets(y: Any, classes: object) -> Any:
 def _classes(name: str, y: Any, classes: Sequence[object] | None) -> tuple[tuple[str, ...], Any]:
     """The classes' names, and each record's position among them, or NaN. As text, 3, 3.0 and "3" are one label."""
     values, codes = np.unique(y, return_inverse=True)
-    labels = (
-        ["" if each != each else str(each).removesuffix(".0") for each in values.tolist()]
-        if y.dtype.kind == "f"
-        else values.astype(str).tolist()
-    )
+    if y.dtype.kind == "f":
+        labels = ["" if math.isnan(each) else str(each).removesuffix(".0") for each in values.tolist()]
+    else:
+        labels = values.astype(str).tolist()
     present = sorted(set(labels) - {""})
     if classes is None and len(set(map(cells.folded, present))) < len(present) and max(map(len, present)) > 1:
         raise ValueError(
-            f"some labels differ only in case: {', '.join(present[:20])}; join them as in `--classes yes,Yes no`, or give `--classes all`"
+            f"some labels differ only in case: {', '.join(present[:20])}; "
+            "join them as in `--classes yes,Yes no`, or give `--classes all`"
         )
     names = present if classes is None or list(classes) == ["all"] else [str(group) for group in classes]
     if not 2 <= len(names) <= MAX_CLASSES:

@@ -14,6 +14,7 @@ USUAL_MARKS = {",": ".", ";": ","}  # by separator
 
 
 def _pattern(decimal: str, group: str) -> str:
+    """Matches a number with this decimal mark, and any of the characters in `group` between thousands."""
     return rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+)(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?"
 
 
@@ -24,7 +25,9 @@ class _Column:
     """A column of cells. `marks` are the decimal marks, of those `allowed`, under which it is all numbers."""
 
     def __init__(self, cells: Any, allowed: str) -> None:
-        self.cells, self.allowed, self.floats = cells, allowed, None
+        self.cells = cells
+        self.allowed = allowed
+        self.floats = None
         # Most columns of measurements show their point in the first rows, and convert as they are.
         self._take(cells[:64].astype(str).fillna(""))
         if self.marks == ["."] and cells.dtype != object:
@@ -56,7 +59,8 @@ class _Column:
         if not self.marks:
             self._check_text()
             return None
-        if len(self.marks) == 1 or not (unclear := self.words[self.words.str.contains("[.,]")].tolist()):
+        unclear = self.words[self.words.str.contains("[.,]")].tolist() if len(self.marks) > 1 else []
+        if not unclear:
             mark = self.marks[0]
         elif mark is None:
             raise ValueError(
@@ -66,7 +70,10 @@ class _Column:
         return self._spread(plain.str.replace(",", ".").astype(float).to_numpy(), np.nan)
 
     def _check_text(self) -> None:
-        """A column of numbers with some bad cells must not pass for categories. A few codes, as in 1, 2, 3, more, may."""
+        """A column of numbers with some bad cells must not pass for categories.
+
+        A few codes, as in 1, 2, 3, more, may.
+        """
         for pattern in _PATTERNS.values():
             good = self.words.str.fullmatch(pattern).to_numpy(bool)
             bad = self._spread(~good, False).astype(bool)
@@ -95,7 +102,11 @@ def read(columns: list[Any], decimal: str | None, separator: str) -> list[Any]:
     """
     found = [each if each.dtype.kind in "biufmM" else _Column(each, decimal or ".,") for each in columns]
     shown = {each.marks[0] for each in found if isinstance(each, _Column) and len(each.marks) == 1}
-    agreed = min(shown) if len(shown) == 1 and USUAL_MARKS.get(separator, min(shown)) in shown else None
+    agreed = None
+    if len(shown) == 1:
+        (mark,) = shown
+        if USUAL_MARKS.get(separator, mark) == mark:
+            agreed = mark
 
     def values(each: Any) -> Any:
         if not isinstance(each, _Column):

@@ -20,7 +20,7 @@ from proofs_check.runtime import memory
 
 EVEN_AND_ODD = ("0,2,4,6,8", "1,3,5,7,9")
 SVMLIGHT = ".svm", ".svmlight", ".libsvm"
-File = str | PathLike[str]
+type File = str | PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -75,45 +75,63 @@ def load(
     if path is None:
         if label or id_column:
             raise ValueError("--label and --id name columns of a table, so give --data too")
-        name, raw = "scikit-learn's digits", _Raw(*load_digits(return_X_y=True))
-        classes = classes or (None if task == "regression" else EVEN_AND_ODD)
+        name = "scikit-learn's digits"
+        raw = _Raw(*load_digits(return_X_y=True))
+        if not classes:
+            classes = None if task == "regression" else EVEN_AND_ODD
     else:
+        name = Path(path).name
         known = list(map(str, classes or ())) if classes or task == "classification" else None
         with _reading(path):
-            name, raw = Path(path).name, _read(Path(path), label, id_column, text, how, known)
+            raw = _read(Path(path), label, id_column, text, how, known)
     names, y, notes = labels.read(name, raw.y, classes, task)
-    usable, own, requests = ~np.isnan(y), len(y) - raw.tested, None
+    own = len(y) - raw.tested  # the rows before the file's test set
+    requests = None
     if log is not None:
-        if raw.ids is None and "id" in map(cells.folded, getattr(raw.X, "names", ())):
-            raise ValueError(
-                f"{name} has a column id, which the log may mean; give --id id, or rename it to go by row numbers"
-            )
-        with _reading(log):
-            requests = request_log.read(
-                Path(log), np.arange(own).astype(str) if raw.ids is None else raw.ids, id_column, how.encoding
-            )
+        requests = _read_log(log, name, raw, id_column, how.encoding)
         notes.append(f"The log names records by {'their row numbers, from 0' if raw.ids is None else id_column}.")
-    train, test = _split(usable, own, requests)
+    train, test = _split(~np.isnan(y), own, requests)
     if len(train) < 8 or len(test) == 0:
         raise ValueError(f"{name} has too few records in these classes: a stream needs 8, and one to test on")
     X, read_as = raw.X.encode(test) if isinstance(raw.X, features.Columns) else (raw.X, [])
     y = np.nan_to_num(y).astype(np.intp) if names else features.standardised(y, test)
     if requests is not None:
-        position = np.full(len(y), -1)
-        position[train] = np.arange(len(train))
-        kept = position[requests.rows] >= 0
-        requests = request_log.Log(position[requests.rows][kept], requests.adds[kept])
-        if skipped := np.count_nonzero(~kept):
+        total = len(requests.rows)
+        requests = _renumbered(requests, train, len(y))
+        if skipped := total - len(requests.rows):
             notes.append(f"{skipped:,} requests for records that are left out or held out for testing are skipped.")
     return Dataset(name, names, _unit(X, train), y[train], _unit(X, test), y[test], (*read_as, *notes), requests)
 
 
+def _read_log(log: File, name: str, raw: _Raw, id_column: str | None, encoding: str) -> request_log.Log:
+    ids = raw.ids
+    if ids is None:
+        if "id" in map(cells.folded, getattr(raw.X, "names", ())):
+            raise ValueError(
+                f"{name} has a column id, which the log may mean; give --id id, or rename it to go by row numbers"
+            )
+        ids = np.arange(len(raw.y) - raw.tested).astype(str)
+    with _reading(log):
+        return request_log.read(Path(log), ids, id_column, encoding)
+
+
+def _renumbered(requests: request_log.Log, train: Any, rows: int) -> request_log.Log:
+    """The requests for training records, with each row as its position among those."""
+    position = np.full(rows, -1)
+    position[train] = np.arange(len(train))
+    kept = position[requests.rows] >= 0
+    return request_log.Log(position[requests.rows][kept], requests.adds[kept])
+
+
 @contextlib.contextmanager
 def _reading(path: File) -> Iterator[None]:
+    """Make sure that an error names the file."""
     try:
         yield
     except ValueError as error:
-        raise error if str(path) in str(error) else ValueError(f"cannot use {path}: {error}") from None
+        if str(path) in str(error):
+            raise
+        raise ValueError(f"cannot use {path}: {error}") from None
 
 
 def _read(
@@ -147,7 +165,11 @@ def _read(
 
 
 def _split(usable: Any, own: int, requests: request_log.Log | None) -> tuple[Any, Any]:
-    """Rows from `own` on are the file's test set. Without one a fifth is held out, from those no request names if possible."""
+    """The training rows and the test rows.
+
+    Rows from `own` on are the file's test set. Without one a fifth is held out, if possible from those that no
+    request names.
+    """
     rows = np.flatnonzero(usable)
     if own < len(usable):
         return rows[rows < own], rows[rows >= own]
@@ -161,10 +183,14 @@ def _split(usable: Any, own: int, requests: request_log.Log | None) -> tuple[Any
 
 
 def _unit(X: Any, kept: Any) -> Matrix:
-    memory.require(8 * len(kept) * X.shape[1] * (not sparse.issparse(X)), "holding the records as float64")
-    rows = X[kept] if sparse.issparse(X) else floats("the features", X[kept])
-    if not (finite := np.isfinite(np.ravel(abs(rows * 0).sum(axis=1)))).all():
+    """The `kept` rows, scaled to unit length."""
+    if sparse.issparse(X):
+        rows = X[kept]
+    else:
+        memory.require(8 * len(kept) * X.shape[1], "holding the records as float64")
+        rows = floats("the features", X[kept])
+    finite = np.isfinite(np.ravel(abs(rows * 0).sum(axis=1)))
+    if not finite.all():
         raise ValueError(f"row {kept[finite.argmin()]} has a NaN or an infinity")
-    return normalize(
-        normalize(rows, "max", copy=False), copy=False
-    )  # by the largest entry first, so that squares cannot overflow
+    rows = normalize(rows, "max", copy=False)  # first, so that squares cannot overflow
+    return normalize(rows, copy=False)

@@ -83,7 +83,10 @@ def environment() -> dict[str, str]:
 
 
 def plain(value: Any) -> Any:
-    """`value` as strict JSON's types, with null for NaN and infinity. Finite arrays stay, to be listed one at a time."""
+    """`value` as strict JSON's types, with null for NaN and infinity.
+
+    Finite arrays stay, to be listed one at a time.
+    """
     if is_dataclass(value):
         return {each.name: plain(getattr(value, each.name)) for each in fields(value) if not each.name.startswith("_")}
     if isinstance(value, dict):

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import empirical
-from proofs_check.checking.claim import EXAMPLE, Claim, Comparison
+from proofs_check.checking.claim import EXAMPLE, VIOLATED, Claim, Comparison
 from proofs_check.checking.search import claim
 
 SEEDS = st.integers(0, 999)
@@ -39,7 +39,8 @@ def sfu_outputs(case: tuple[dict[str, Any] | None, int]) -> Comparison:
 
     from empirical.engine.devices import seeded
 
-    (convolution, seed), shape = case, (12, 7, 7)
+    convolution, seed = case
+    shape = (12, 7, 7)
     with seeded(torch.device("cpu"), seed):
         first = [] if convolution is None else [nn.Conv2d(12, 4, **convolution), nn.GroupNorm(2, 4), nn.Tanh()]
         width = nn.Sequential(*first)(torch.ones(1, *shape)).numel()
@@ -52,6 +53,12 @@ def sfu_outputs(case: tuple[dict[str, Any] | None, int]) -> Comparison:
     return Comparison(moved[4:].max(), 1e-6 * moved[:4].max(), 0 if moved[:4].max() > 0.01 else math.inf)
 
 
+class Unlearned(NamedTuple):
+    model: Any
+    remainder: Any  # its weights, less those of training without the batch
+    predicted: Any  # (I − Π_{i>step}(I − ηH_i)) η g
+
+
 class Quadratic(NamedTuple):
     """One epoch of a linear network under the squared loss, from which one batch is then deleted."""
 
@@ -60,14 +67,16 @@ class Quadratic(NamedTuple):
     rate: float
     seed: int
 
-    def unlearn(self, method: Any, step: int, **settings: Any) -> tuple[Any, Any, Any]:
-        """The model; its weights less those of training without that batch; and (I − Π_{i>step}(I − ηH_i)) η g."""
+    def unlearn(self, method: Any, step: int, **settings: Any) -> Unlearned:
+        """Train with `method`, delete the batch of this step, and work out by hand what should remain."""
         from empirical import networks
         from empirical.engine import devices
         from empirical.engine.training import Batches
 
-        rng, size = np.random.default_rng(self.seed), self.steps * self.batch_size
-        X, y = rng.normal(size=(size, 3)), rng.integers(2, size=size)
+        rng = np.random.default_rng(self.seed)
+        size = self.steps * self.batch_size
+        X = rng.normal(size=(size, 3))
+        y = rng.integers(2, size=size)
         network = networks.mlp([3], 2, (), seed=self.seed).double()
         training = {"epochs": 1, "batch_size": self.batch_size, "learning_rate": self.rate, "random_state": self.seed}
         model = method(network, loss="squared", device="cpu", **training, **settings).fit(X, y)
@@ -84,8 +93,10 @@ class Quadratic(NamedTuple):
             if number == step:
                 update = carried = descent
             else:
-                weights, carried = weights - descent, carried - self.rate * rows.T @ rows @ carried / len(batch)
-        return model, matrix(model.delete(batches[step]).params) - weights, update - carried
+                weights = weights - descent
+                carried = carried - self.rate * rows.T @ rows @ carried / len(batch)
+        release = model.delete(batches[step])
+        return Unlearned(model, remainder=matrix(release.params) - weights, predicted=update - carried)
 
 
 QUADRATICS = st.builds(Quadratic, st.integers(2, 8), st.integers(1, 4), st.floats(0.01, 0.2), SEEDS)
@@ -109,25 +120,27 @@ def unrolling_identity(problem: Quadratic) -> Iterator[Comparison]:
 
 @claim(
     "amnesiac-remainder",
-    "On a quadratic, subtracting a batch leaves (I − Π(I − ηHᵢ)) η g over the later batches: nothing, only if it was the last.",
+    "On a quadratic, subtracting a batch leaves (I − Π(I − ηHᵢ)) η g over the later batches: "
+    "nothing, only if it was the last.",
     source="docs/guides/deep.md",
     cases=st.tuples(QUADRATICS, st.integers(0, 7)),
     examples=40,
     needs="torch",
 )
 def amnesiac_remainder(case: tuple[Quadratic, int]) -> Comparison:
-    _, found, predicted = case[0].unlearn(empirical.Amnesiac, case[1] % case[0].steps, recovery=0)
-    return Comparison(float(np.linalg.norm(found - predicted)), 1e-10)
+    problem, step = case
+    found = problem.unlearn(empirical.Amnesiac, step % problem.steps, recovery=0)
+    return Comparison(float(np.linalg.norm(found.remainder - found.predicted)), 1e-10)
 
 
 LATER_BATCHES = 5
 
 
 def subtraction(seed: int, scale: float) -> Iterator[Comparison]:
-    _, found, _ = Quadratic(6, 2, 0.1, 0).unlearn(empirical.Amnesiac, 5 - LATER_BATCHES, recovery=0)
-    yield Comparison(
-        float(np.linalg.norm(found)), 1e-10, case=f"the distance to retraining, with {LATER_BATCHES} later batches"
-    )
+    problem = Quadratic(steps=6, batch_size=2, rate=0.1, seed=0)
+    found = problem.unlearn(empirical.Amnesiac, problem.steps - 1 - LATER_BATCHES, recovery=0)
+    case = f"the distance to retraining, with {LATER_BATCHES} later batches"
+    yield Comparison(float(np.linalg.norm(found.remainder)), 1e-10, case=case)
 
 
 CLAIMS = [
@@ -140,7 +153,7 @@ CLAIMS = [
         "a natural reading of the method, which its authors warn against",
         EXAMPLE,
         subtraction,
-        "violated",
+        expected=VIOLATED,
         needs="torch",
     ),
 ]

@@ -35,7 +35,8 @@ def _outcomes(vector: list[int], levels: int, norm: float) -> Any:
     cases=st.tuples(VECTORS, st.integers(2, 33), NORMS),
 )
 def qsgd_unbiased(case: tuple[list[int], int, float]) -> Iterator[Comparison]:
-    (vector, levels, norm), found = case, _outcomes(*case)
+    vector, levels, norm = case
+    found = _outcomes(vector, levels, norm)
     yield Comparison(
         np.abs(found.mean(axis=0) - vector).max(),
         2 * float(np.linalg.norm(vector, norm)) / (levels - 1) / GRID,
@@ -51,7 +52,8 @@ def qsgd_unbiased(case: tuple[list[int], int, float]) -> Iterator[Comparison]:
     cases=st.tuples(VECTORS, st.integers(1, 16), NORMS),
 )
 def qsgd_variance(case: tuple[list[int], int, float]) -> Comparison:
-    (vector, s, norm), d = case, len(case[0])
+    vector, s, norm = case
+    d = len(vector)
     variance = ((_outcomes(vector, 2 * s + 1, norm) - vector) ** 2).sum(axis=1).mean()
     return Comparison(variance, min(d / s**2, d**0.5 / s) * float(np.dot(vector, vector)))
 
@@ -63,9 +65,10 @@ def _channels(most: int) -> st.SearchStrategy[Any]:
 
 def _region(case: Any) -> tuple[Channel, Any, Any, Any]:
     """The channel and the ranges; then every set of clients, and its capacity."""
-    powers, ranges = np.array(case[0]).T
+    clients, surplus = case
+    powers, ranges = np.array(clients).T
     sets = np.array(list(itertools.product([0, 1], repeat=len(powers)))[1:])
-    uses = case[1] * (2 * math.log(2) * sets.sum(axis=1) / np.log1p(sets @ powers)).max()
+    uses = surplus * (2 * math.log(2) * sets.sum(axis=1) / np.log1p(sets @ powers)).max()
     return Channel(powers, uses), ranges, sets, uses / 2 * np.log1p(sets @ powers) + 1e-12
 
 
@@ -93,7 +96,12 @@ def levels_optimal(case: Any) -> Comparison:
     tops = np.minimum((1 + channel.powers) ** (channel.uses / 2) + 1e-9, MAX_LEVELS).astype(int)
     options = np.stack(np.meshgrid(*(np.arange(2, top + 1) for top in tops)), -1).reshape(-1, len(tops))
     options = options[(np.log(options) @ sets.T <= capacities).all(axis=1)]
-    ours, best = (((ranges / (each - 1)) ** 2).sum(axis=-1).min() for each in (channel.best_levels(ranges), options))
+
+    def variance(levels: Any) -> Any:
+        return ((ranges / (levels - 1)) ** 2).sum(axis=-1)
+
+    ours = variance(channel.best_levels(ranges))
+    best = variance(options).min()
     return Comparison(ours, best * (1 + 1e-9))
 
 
@@ -128,9 +136,13 @@ def clipped_sensitivity(case: tuple[tuple[int, ...] | None, float, int, int]) ->
     from empirical.engine.flat_network import Network
     from empirical.private import clipping
 
-    (hidden, scale, sign, seed), shape = case, (1, 4, 4)
-    module = networks.mlp(shape, 2, [5] if hidden is None else hidden, seed=seed)
-    network = Network(module.append(torch.nn.Softsign()) if hidden is None else module, shape, torch.device("cpu"))
+    hidden, scale, sign, seed = case
+    shape = (1, 4, 4)
+    if hidden is None:  # a network that is not a plain MLP
+        module = networks.mlp(shape, 2, [5], seed=seed).append(torch.nn.Softsign())
+    else:
+        module = networks.mlp(shape, 2, hidden, seed=seed)
+    network = Network(module, shape, torch.device("cpu"))
     rows = torch.rand((8, *shape), generator=torch.Generator().manual_seed(seed))
     sums = [
         clipping.clipped_sum(
@@ -148,11 +160,17 @@ def clipped_sensitivity(case: tuple[tuple[int, ...] | None, float, int, int]) ->
 
 def convergence(seed: int, scale: float) -> Iterator[Comparison]:
     """Client k has the loss |w − c_k|²/2 on the unit ball, so λ = μ = 1, and no gradient is longer than L."""
-    rng, runs, levels, noise = np.random.default_rng(seed), math.ceil(300 * scale), np.array([3, 4, 9]), 1.0
-    centres = rng.uniform(-0.2, 0.2, (clients := len(levels), d := 2))
+    rng = np.random.default_rng(seed)
+    runs = math.ceil(300 * scale)
+    levels = np.array([3, 4, 9])
+    clients = len(levels)
+    d = 2
+    noise = 1.0
+    centres = rng.uniform(-0.2, 0.2, (clients, d))
     longest = 1 + np.linalg.norm(centres, axis=1).max()
     variances = d * (longest**2 + d * noise**2) / (levels - 1) ** 2
-    second_moment, weights = longest**2 + d * noise**2 / clients + variances.sum() / clients**2, np.full((runs, d), 0.7)
+    second_moment = longest**2 + d * noise**2 / clients + variances.sum() / clients**2
+    weights = np.full((runs, d), 0.7)
     for step in range(1, 1000):
         sent = quantiser.quantise(weights[:, None] - centres + noise * rng.normal(size=(runs, clients, d)), levels, rng)
         weights -= sent.mean(axis=1) / step

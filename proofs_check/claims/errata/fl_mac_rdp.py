@@ -9,19 +9,21 @@ from collections.abc import Callable
 import numpy as np
 from scipy import stats
 
-from proofs_check.checking.claim import EXAMPLE, Claim, Comparison
+from proofs_check.checking.claim import EXAMPLE, VIOLATED, Claim, Comparison
 
 AS_PRINTED = True
 CLAIMS: list[Claim] = []
 SIGNS = np.array([-1.0, 1.0])  # noise of variance 1
-Step = Callable[[bool], Comparison]
+type Step = Callable[[bool], Comparison]  # as printed, or corrected
 
 
 def step(number: int, statement: str) -> Callable[[Step], None]:
+    """Add a claim that the equation with this number holds, which the step's case must violate."""
+
     def register(find: Step) -> None:
         source = f"FL-MAC-RDP, equation {number}"
         CLAIMS.append(
-            Claim(f"erratum-mac/{number}", statement, source, EXAMPLE, lambda *_: [find(AS_PRINTED)], "violated")
+            Claim(f"erratum-mac/{number}", statement, source, EXAMPLE, lambda *_: [find(AS_PRINTED)], VIOLATED)
         )
 
     return register
@@ -32,21 +34,22 @@ def _loss(w: float) -> float:
 
 
 @step(19, "⟨g, w_b − w⟩ ≥ l(w_b) − l(w*) + (λ/2)|w_b − w*|², for any w.")
-def _(printed: bool) -> Comparison:
+def _convexity(printed: bool) -> Comparison:
     at = gradient = 1.0
     other = at if printed else 0.0
     return Comparison(_loss(at) + at**2 / 2, gradient * (at - other), case="w = w_b = 1; it holds for w = w*")
 
 
 @step(20, "l(w_b) − l(w*) ≥ |w_b − w*|².")
-def _(printed: bool) -> Comparison:
+def _growth(printed: bool) -> Comparison:
     at = 1.0
     return Comparison((1 if printed else 1 / 2) * at**2, _loss(at), case="w_b = 1; the factor λ/2 is lost")
 
 
 @step(23, "|w_{b+1} − w*|² = |w_{b+1} − w* − ηg|².")
-def _(printed: bool) -> Comparison:
-    at, rate = 1.0, 0.5
+def _next_iterate(printed: bool) -> Comparison:
+    at = 1.0
+    rate = 0.5
     after = at - rate * at
     return Comparison(
         after**2, ((after if printed else at) - rate * at) ** 2, case="w_b = 1, η = ½; the right side needs w_b"
@@ -54,25 +57,28 @@ def _(printed: bool) -> Comparison:
 
 
 @step(25, "E|g + z|² + 2E⟨g, z⟩ + E|z|² ≤ 1 + dσ².")
-def _(printed: bool) -> Comparison:
+def _second_moment(printed: bool) -> Comparison:
     gradient = 1.0
-    first = (gradient + SIGNS * printed) ** 2
+    first = (gradient + SIGNS) ** 2 if printed else gradient**2
     return Comparison(
         (first + 2 * gradient * SIGNS + SIGNS**2).mean(), 1 + SIGNS.var(), case="g = σ = 1; the noise is counted twice"
     )
 
 
 @step(27, "E⟨w_b − w*, g + z⟩ = ⟨w_b − w*, g⟩/K.")
-def _(printed: bool) -> Comparison:
-    at, clients = 1.0, 2
+def _inner_product(printed: bool) -> Comparison:
+    at = 1.0
+    clients = 2
     return Comparison(
         (at * (at + SIGNS)).mean(), at * at / (clients if printed else 1), case="K = 2, w_b = 1; there is no 1/K"
     )
 
 
 @step(29, "E|w_{b+1} − w*|² ≤ (1 − 2η/K) E(w_b − w*) + η²(1 + dσ²).")
-def _(printed: bool) -> Comparison:
-    convexity, at, rate = 0.1, 1.0, 1.0
+def _recursion(printed: bool) -> Comparison:
+    convexity = 0.1
+    at = 1.0
+    rate = 1.0
     kept = (1 - 2 * rate) * at if printed else (1 - 2 * rate * convexity) * at**2
     return Comparison(
         (at - rate * convexity * at) ** 2,
@@ -82,8 +88,9 @@ def _(printed: bool) -> Comparison:
 
 
 @step(31, "With steps 1/(λb), E|w_b − w*| ≤ max(2, 1 + dσ²) 2K²/(λ²b).")
-def _(printed: bool) -> Comparison:
-    heads = np.arange(b := 401)
+def _distance(printed: bool) -> Comparison:
+    b = 401
+    heads = np.arange(b)
     distances = np.abs(heads / (b - 1) - 0.5)  # w_b is minus the mean of the noise so far
     expected = stats.binom.pmf(heads, b - 1, 0.5) @ distances ** (1 if printed else 2)
     return Comparison(expected, 4 / b, case="gradient noise ±½, b = 401; the left side needs a square")
@@ -99,14 +106,13 @@ def _mean_square(b: int, printed: bool) -> float:
 
 
 @step(30, "With the step 1/λ, E|w_{b+1} − w*|² ≤ (1 − 2/b) E|w_b − w*|² + K²(1 + dσ²)/(λ²b²).")
-def _(printed: bool) -> Comparison:
+def _constant_step(printed: bool) -> Comparison:
     b = 401
     bound = (1 - 2 / b) * _mean_square(b, printed) + 1.25 / b**2
     return Comparison(_mean_square(b + 1, printed), bound, case="gradient noise ±½, b = 401; the step must decay")
 
 
 @step(32, "With the step 1/λ, E l(w_b) − l(w*) ≤ max(2, 1 + dσ²) μK²/(λ²b).")
-def _(printed: bool) -> Comparison:
-    return Comparison(
-        _mean_square(b := 401, printed) / 2, 2 / b, case="gradient noise ±½, b = 401; the step must decay"
-    )
+def _loss_gap(printed: bool) -> Comparison:
+    b = 401
+    return Comparison(_mean_square(b, printed) / 2, 2 / b, case="gradient noise ±½, b = 401; the step must decay")

@@ -12,7 +12,7 @@ from proofs_check.checking.claim import Claim, Comparison
 from proofs_check.checking.search import claim
 from proofs_check.strategies import LossSource, Problem
 
-Case = tuple[Problem, tuple[float, ...], float]
+type Case = tuple[Problem, tuple[float, ...], float]
 
 
 @st.composite
@@ -29,26 +29,30 @@ def _segments(draw: st.DrawFn, family: LossSource) -> Case:
 def _constants(case: Case) -> Iterator[Comparison]:
     problem, toward, share = case
     try:
-        objective, a = problem.objective, problem.start
-        # Along the segment, go to where the gradient changes most.
-        line = np.linspace(a, a + share * (np.reshape(toward, a.shape) - a), 33)
+        objective = problem.objective
+        start = problem.start
+        # Along the segment, go to the step from a to b over which the gradient changes most.
+        line = np.linspace(start, start + share * (np.reshape(toward, start.shape) - start), 33)
         changes = np.diff([objective.gradient(point).ravel() for point in line], axis=0)
-        a, b = line[(sharpest := int(np.linalg.norm(changes, axis=1).argmax())) : sharpest + 2]
-        at_a, at_b = objective.gradient(a), objective.gradient(b)
+        sharpest = int(np.linalg.norm(changes, axis=1).argmax())
+        a, b = line[sharpest : sharpest + 2]
+        at_a = objective.gradient(a)
+        at_b = objective.gradient(b)
     except ValueError as refusal:  # the library's own enforcement has found a contradiction
         yield Comparison(math.inf, 0, case=refusal)
         return
-    loss, length = problem.loss, float(np.linalg.norm(b - a))
+    loss = problem.loss
+    length = float(np.linalg.norm(b - a))
     error = 1e-13 * (loss.lipschitz + loss.smoothness * loss.radius)
     yield Comparison(float(np.linalg.norm(at_a)), loss.lipschitz, error, "the gradient's length against L")
     yield Comparison(float(np.linalg.norm(at_b - at_a)), loss.smoothness * length, error, "its change against M")
     # Strong convexity puts the change in value between the two tangents, less (m/2)|b − a|² at each end. That
     # fails for a wrong m, and for a derivative that is not the value's. Only a failure says anything of tightness.
-    rise, room = objective.value(b) - objective.value(a), np.vdot(at_b - at_a, b - a) - loss.l2 * length**2
+    rise = objective.value(b) - objective.value(a)
+    room = np.vdot(at_b - at_a, b - a) - loss.l2 * length**2
     off_centre = abs(2 * rise - np.vdot(at_a + at_b, b - a))
-    between = Comparison(
-        off_centre, room, error * loss.radius + 1e-13 * abs(objective.value(a)), "the value between its tangents"
-    )
+    value_error = error * loss.radius + 1e-13 * abs(objective.value(a))
+    between = Comparison(off_centre, room, value_error, "the value between its tangents")
     if between.violated or math.isnan(off_centre):
         yield between
 

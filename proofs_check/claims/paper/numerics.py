@@ -22,12 +22,16 @@ BUDGETS = st.tuples(strategies.scales(-6, 3), strategies.scales(-12, -1) | st.sa
 
 @claim("gaussian-lemma", "σ = Δ/(√2 g(δ)) hides a shift of Δ.", source="PMLR Lemma 24", cases=BUDGETS)
 def gaussian_lemma(budget: tuple[float, float]) -> Comparison:
-    return Comparison(float(true_delta(1 / paper_formulas.gaussian_sigma(1, *budget), budget[0])), budget[1], case="δ")
+    epsilon, delta = budget
+    sigma = paper_formulas.gaussian_sigma(1, epsilon, delta)
+    return Comparison(float(true_delta(1 / sigma, epsilon)), delta, case="δ")
 
 
 @claim("exact-calibration", "gaussian_sigma gives (ε, δ).", source="Balle and Wang 2018", cases=BUDGETS)
 def exact_calibration(budget: tuple[float, float]) -> Comparison:
-    return Comparison(float(true_delta(1 / gaussian_sigma(1, *budget), budget[0])), budget[1], case="δ")
+    epsilon, delta = budget
+    sigma = gaussian_sigma(1, epsilon, delta)
+    return Comparison(float(true_delta(1 / sigma, epsilon)), delta, case="δ")
 
 
 @claim(
@@ -38,7 +42,8 @@ def exact_calibration(budget: tuple[float, float]) -> Comparison:
     examples=50,
 )
 def bounded_noise(case: tuple[tuple[float, float], float]) -> Comparison:
-    (epsilon, delta), d = case[0], round(case[1])
+    (epsilon, delta), parameters = case
+    d = round(parameters)
     mechanism = Mechanism.calibrate(epsilon, delta, d, bounded=True)
     tail = mpmath.gammainc(d / 2, mechanism.noise_limit**2 / 2, regularized=True)
     return Comparison(float(true_delta(mechanism.shift, epsilon) + (1 + mpmath.exp(epsilon)) * tail), delta, case="δ")
@@ -69,7 +74,8 @@ def _exact_derivative(loss: Any, scores: Any, targets: Any) -> Any:
         return -targets / (1 + exp(targets * scores))
     if isinstance(loss, losses.SmoothedHinge):
         return targets * np.clip((targets * scores - 1) / loss.width, -1, 0)
-    return np.clip(scores - targets, -(limit := getattr(loss, "threshold", np.inf)), limit)
+    limit = getattr(loss, "threshold", np.inf)
+    return np.clip(scores - targets, -limit, limit)
 
 
 @claim(
@@ -80,12 +86,13 @@ def _exact_derivative(loss: Any, scores: Any, targets: Any) -> Any:
     examples=60,
 )
 def rounding(problem: Problem) -> Iterator[Comparison]:
-    objective, c, exact = problem.objective, problem.loss.constants, np.frompyfunc(mpmath.mpf, 1, 1)
+    objective = problem.objective
+    c = problem.loss.constants
+    ((rows, targets, _),) = objective.blocks
     with mpmath.workdps(40):
-        ((rows, targets, _),), start = objective.blocks, exact(problem.start)
-        gradient = (
-            rows.T @ _exact_derivative(problem.loss, rows @ start, targets) / len(rows) + start * c.strong_convexity
-        )
+        start = np.frompyfunc(mpmath.mpf, 1, 1)(problem.start)
+        derivatives = _exact_derivative(problem.loss, rows @ start, targets)
+        gradient = rows.T @ derivatives / len(rows) + start * c.strong_convexity
         point = start - gradient * (2 / (mpmath.mpf(c.data_smoothness) + 2 * c.strong_convexity))
         point = point * (c.radius / max(mpmath.norm(point.ravel().tolist()), mpmath.mpf(c.radius)))
         error = mpmath.norm((point - solver.step(objective, problem.start)).ravel().tolist())

@@ -16,7 +16,8 @@ from proofs_check.strategies import LossSource, Problem
 
 
 def _moved(before: Problem, after: Problem, bound: float) -> Comparison:
-    old, new = optimum(before), optimum(after)
+    old = optimum(before)
+    new = optimum(after)
     return Comparison(float(np.linalg.norm(old.params - new.params)), bound, old.error + new.error)
 
 
@@ -25,10 +26,13 @@ def _changes(draw: st.DrawFn, family: LossSource) -> tuple[Problem, strategies.R
     """A problem, another record, and how many copies of it come or go. It often shares a row with the first."""
     problem = draw(strategies.problems(family))
     row, label = draw(strategies.records(problem.loss, problem.width, problem.extreme))
-    return problem, (row if draw(st.booleans()) else problem.records[0][0], label), draw(st.integers(1, 3))
+    if not draw(st.booleans()):
+        row, _ = problem.records[0]
+    return problem, (row, label), draw(st.integers(1, 3))
 
 
 def _descents(family: LossSource) -> st.SearchStrategy[tuple[Problem, int]]:
+    """A problem, and a number of steps."""
     return st.tuples(strategies.problems(family), st.integers(1, 12))
 
 
@@ -61,18 +65,21 @@ def sensitivity(case: tuple[Problem, strategies.Record, int]) -> Comparison:
 )
 def replacement(case: tuple[Problem, strategies.Record, int]) -> Comparison:
     problem, record, count = case
-    count = min(count, size := len(problem.records))
+    size = len(problem.records)
+    count = min(count, size)
     other = problem.holding([*[record] * count, *problem.records[count:]])
     return _moved(problem, other, problem.loss.constants.replacement_sensitivity(size, count))
 
 
 def theorem_2_13(case: tuple[Problem, int]) -> Iterator[Comparison]:
     problem, longest = case
-    best, params = optimum(problem), problem.start
+    best = optimum(problem)
+    params = problem.start
     first = float(np.linalg.norm(params - best.params))
     for steps in range(1, longest + 1):
         params = solver.descend(problem.objective, params, 1)
-        distance, bound = float(np.linalg.norm(params - best.params)), problem.loss.constants.contraction(steps) * first
+        distance = float(np.linalg.norm(params - best.params))
+        bound = problem.loss.constants.contraction(steps) * first
         yield Comparison(distance, bound, 2 * best.error + problem.objective.rounding, f"step {steps}")
 
 
@@ -84,17 +91,20 @@ def theorem_2_13(case: tuple[Problem, int]) -> Iterator[Comparison]:
     examples=120,
 )
 def theorem_2_14(case: tuple[Problem, int]) -> Iterator[Comparison]:
-    problem = dataclasses.replace(case[0], loss=dataclasses.replace(case[0].loss, l2=0.0))
-    objective, smoothness, params = problem.objective, problem.loss.smoothness, problem.start
+    penalised, longest = case
+    loss = dataclasses.replace(penalised.loss, l2=0.0)
+    problem = dataclasses.replace(penalised, loss=loss)
+    objective = problem.objective
+    params = problem.start
     # The proof holds with any point of the ball as θ*, so the oracle's error does not matter.
     best = optimum(problem).params
-    least, first = objective.value(best), float(np.linalg.norm(params - best))
-    for steps in range(1, case[1] + 1):
-        params = solver.step(objective, params, 1 / smoothness)
-        error = 1e-13 * (1 + abs(least) + problem.loss.lipschitz * problem.loss.radius)
-        yield Comparison(
-            objective.value(params) - least, paper_formulas.convex_gap(smoothness, first, steps), error, f"step {steps}"
-        )
+    least = objective.value(best)
+    first = float(np.linalg.norm(params - best))
+    error = 1e-13 * (1 + abs(least) + loss.lipschitz * loss.radius)
+    for steps in range(1, longest + 1):
+        params = solver.step(objective, params, 1 / loss.smoothness)
+        bound = paper_formulas.convex_gap(loss.smoothness, first, steps)
+        yield Comparison(objective.value(params) - least, bound, error, f"step {steps}")
 
 
 @claim(
@@ -121,5 +131,5 @@ def claims(family: LossSource, label: str) -> list[Claim]:
     ]
 
 
-_BASIC = [each for family in losses.BUILT_IN for each in claims(family, family.__name__.lower())]
-CLAIMS = [*_BASIC[0::2], *_BASIC[1::2], theorem_2_14, sensitivity, replacement, stopping_rule]
+_LEMMAS, _THEOREMS = zip(*(claims(family, family.__name__.lower()) for family in losses.BUILT_IN), strict=True)
+CLAIMS = [*_LEMMAS, *_THEOREMS, theorem_2_14, sensitivity, replacement, stopping_rule]

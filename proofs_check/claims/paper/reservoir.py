@@ -19,7 +19,7 @@ from certified.lifecycle.inputs import Id
 from proofs_check.checking.claim import ENUMERATION, FALSE_ALARM, STATISTICS, Claim, Comparison
 from proofs_check.checking.enumeration import bootstrap, distribution, total_variation
 
-Law = dict[Any, Fraction]
+type Law = dict[Any, Fraction]  # each outcome's probability
 # Ids of equal parity stand for equal records, so that datasets with duplicates are checked.
 VIEWS: dict[str, Any] = {"ids": lambda key: key, "values": lambda key: key % 2}
 
@@ -35,14 +35,18 @@ class _Known(Reservoir):
 
 
 def _serve(sample: Reservoir, ids: list[Id], after: list[Id], draws: Draws) -> list[int]:
+    """Follow the records from `ids` to `after`. Returns the slots that changed."""
     if len(after) > len(ids):
         return sample.add(after[len(ids) :], len(after), draws)
     return sample.delete([key for key in ids if key not in after], after, draws)
 
 
 def _advance(law: Law, ids: list[Id], after: list[Id], slots: int) -> Law:
+    """The law of the sample after one more request."""
+
     def request(before: _Known, draws: Draws) -> _Known:
-        _serve(sample := copy.deepcopy(before), ids, after, draws)
+        sample = copy.deepcopy(before)
+        _serve(sample, ids, after, draws)
         return sample
 
     found: Law = defaultdict(Fraction)
@@ -53,6 +57,7 @@ def _advance(law: Law, ids: list[Id], after: list[Id], slots: int) -> Law:
 
 
 def _streams(law: Law, ids: list[Id], slots: int, history: list[list[Id]], depth: int) -> Iterator[Comparison]:
+    """Compare with a fresh bootstrap now, and after every stream of up to `depth` more requests."""
     for name, view in VIEWS.items():
         seen: Law = defaultdict(Fraction)
         for sample, chance in law.items():
@@ -61,13 +66,15 @@ def _streams(law: Law, ids: list[Id], slots: int, history: list[list[Id]], depth
         yield Comparison(
             float(gap), 0, case=f"total variation by {name}, with {slots} slots, after the datasets {history}"
         )
-    if depth:
-        fresh = 1 + max(int(key) for each in history for key in each)
-        smaller = [
-            list(kept) for gone in (1, 2) if gone < len(ids) for kept in itertools.combinations(ids, len(ids) - gone)
-        ]
-        for after in smaller + [[*ids, *range(fresh, fresh + new)] for new in (1, 2) if len(ids) + new <= 4]:
-            yield from _streams(_advance(law, ids, after, slots), after, slots, [*history, after], depth - 1)
+    if depth == 0:
+        return
+    fresh = 1 + max(int(key) for each in history for key in each)
+    smaller = [
+        list(kept) for gone in (1, 2) if gone < len(ids) for kept in itertools.combinations(ids, len(ids) - gone)
+    ]
+    larger = [[*ids, *range(fresh, fresh + new)] for new in (1, 2) if len(ids) + new <= 4]
+    for after in smaller + larger:
+        yield from _streams(_advance(law, ids, after, slots), after, slots, [*history, after], depth - 1)
 
 
 def _exact(seed: int, scale: float) -> Iterator[Comparison]:
@@ -88,8 +95,13 @@ def _stream(rng: random.Random, size: int, slots: int, requests: int) -> Iterato
     sample = Reservoir(slots, ids, Draws(rng))
     for key in range(size, size + requests):
         grow = 2 * len(ids) <= size or (len(ids) < size and rng.random() < 0.45)
-        after = [*ids, key] if grow else ids[: (gone := rng.randrange(len(ids)))] + ids[gone + 1 :]
-        changed, ids = _serve(sample, ids, after, Draws(rng)), after
+        if grow:
+            after = [*ids, key]
+        else:
+            gone = rng.randrange(len(ids))
+            after = ids[:gone] + ids[gone + 1 :]
+        changed = _serve(sample, ids, after, Draws(rng))
+        ids = after
         yield sample, ids, len(changed)
 
 
@@ -113,7 +125,8 @@ def _geometric(seed: int, scale: float) -> Iterator[Comparison]:
         yield Comparison(
             float(abs(chance - Fraction(n - k, n) ** trials)), 0, case=f"exactly, {trials} trials at {k}/{n}"
         )
-    draws, count = Draws(random.Random(seed)), math.ceil(20_000 * scale)
+    draws = Draws(random.Random(seed))
+    count = math.ceil(20_000 * scale)
     for k, n in [(1, 4), (3, 20)]:
         found = Counter(min(draws.failures(k, n), 12) for _ in range(count))
         expected = count * np.append(stats.geom.pmf(range(1, 13), k / n), stats.geom.sf(12, k / n))
@@ -123,9 +136,10 @@ def _geometric(seed: int, scale: float) -> Iterator[Comparison]:
 def _few_change(seed: int, scale: float) -> Iterator[Comparison]:
     for size, slots in [(20, 20), (64, 256)]:
         counts = sorted(changed for *_, changed in _stream(random.Random(seed), size, slots, math.ceil(2000 * scale)))
+        independent = len(counts) // 10
         for chance in (1 / math.e, 0.05):
             # Successive requests are dependent, so the margin is for a tenth as many independent ones.
-            share = stats.binom.isf(FALSE_ALARM / 4, len(counts) // 10, chance) / (len(counts) // 10)
+            share = stats.binom.isf(FALSE_ALARM / 4, independent, chance) / independent
             low = counts[max(math.floor((1 - share) * len(counts)) - 1, 0)]
             yield Comparison(
                 low, paper_formulas.changed_slots(slots, size, chance), case=f"n={size}, B={slots}, δ′={chance:.2g}"

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from certified.lifecycle.inputs import Array
 from proofs_check import strategies
 from proofs_check.checking.claim import Claim, Comparison
 from proofs_check.checking.gaussian import hidden_shift
-from proofs_check.checking.search import claim
+from proofs_check.checking.search import Measure, claim
 from proofs_check.strategies import Problem, Record
 
 SOURCES = {
@@ -26,11 +27,14 @@ SOURCES = {
     "weak": "Theorem 3.5 (PMLR 30, Remark 31)",
     "partitioned": "PMLR Theorem 14",
 }
+THEORY = "docs/theory/descent-to-delete.md"
 FAILURE = 1e-12  # β: the chance that one release's noise or sample breaks the accuracy bound
 
 
 @dataclass(frozen=True)
 class Case:
+    """A stream of requests, and the unlearner that serves it."""
+
     problem: Problem
     requests: list[list[Record] | int]
     variant: str
@@ -53,13 +57,16 @@ def cases(draw: st.DrawFn, variant: str | None = None, calibration: str | None =
     if variant == "partitioned":
         settings["copies"] = draw(st.integers(1, 2))
         if settings["calibration"] == "paper":  # hundreds of passes a request
-            settings, longest = settings | {"steps": 1, "delta": 0.3}, 2
+            settings |= {"steps": 1, "delta": 0.3}
+            longest = 2
     elif variant == "weak":
         longest = 2 if settings["xi"] == 3 else 4
     return Case(problem, draw(strategies.requests(problem, longest)), variant, settings)
 
 
 class Moment(NamedTuple):
+    """The state of things just after a request."""
+
     model: Any
     release: Release
     centre: Centre
@@ -77,19 +84,17 @@ class Moment(NamedTuple):
         if isinstance(self.model, PerturbedDescent):
             optimum, error = solver.minimise(self.objective())
             return _norm(centre.params - optimum), error
-        current = {
-            (*row, target) for block in self.held.objective.blocks for row, target in zip(*block[:2], strict=True)
-        }
+        current = _rows(self.held.objective)
         parts = list(centre.objectives())
-        if any(
-            (*row, target) not in current
-            for part in parts
-            for b in part.blocks
-            for row, target in zip(*b[:2], strict=True)
-        ):
+        if not all(_rows(part) <= current for part in parts):
             return math.inf, 0.0  # a part holds a deleted record
         optima, errors = zip(*map(solver.minimise, parts), strict=True)
         return _norm(centre.params - np.mean(optima, axis=0)), max(errors)
+
+
+def _rows(objective: Objective) -> set[tuple[float, ...]]:
+    """Its distinct records, each as a row with the target at its end."""
+    return {(*row, target) for rows, targets, _ in objective.blocks for row, target in zip(rows, targets, strict=True)}
 
 
 def _norm(vector: Array) -> float:
@@ -98,11 +103,12 @@ def _norm(vector: Array) -> float:
 
 def _fitted(case: Case, observer: Callable[[Centre], None]) -> Any:
     """With the case's steps, doubled for as long as the perfect variant refuses them."""
-    settings: dict[str, Any] = case.settings | ({} if case.variant == "partitioned" else {"variant": case.variant})
+    settings = dict(case.settings)
+    build: Any = (
+        PartitionedDescent if case.variant == "partitioned" else partial(PerturbedDescent, variant=case.variant)
+    )
     while True:
-        model = (PartitionedDescent if case.variant == "partitioned" else PerturbedDescent)(
-            case.problem.loss, **settings
-        )
+        model = build(case.problem.loss, **settings)
         model.observer = observer
         try:
             return model.fit(case.problem.X, case.problem.y)
@@ -114,14 +120,18 @@ def _fitted(case: Case, observer: Callable[[Centre], None]) -> Any:
 
 def moments(case: Case) -> Iterator[Moment]:
     centres: list[Centre] = []
-    model, records, single = _fitted(case, centres.append), list(case.problem.records), True
+    model = _fitted(case, centres.append)
+    records = list(case.problem.records)
+    single = True
     for request in case.requests:
         size = len(records)
         if isinstance(request, int):
-            release, records = model.delete(model.ids_[:request]), records[request:]
+            release = model.delete(model.ids_[:request])
+            records = records[request:]
         else:
             new = case.problem.holding(request)
-            release, records = model.add(new.X, new.y), records + request
+            release = model.add(new.X, new.y)
+            records = records + request
         single = single and abs(len(records) - size) == 1 and not model.cost_.refit
         yield Moment(model, release, centres[-1], case.problem.holding(records), single)
 
@@ -137,11 +147,12 @@ def printed_invariant(case: Case) -> Iterator[Comparison]:
     for now in moments(case):
         if not now.single:
             return
-        schedule, promise = now.model.schedule_, now.release.certificate
-        c, n, i = schedule.constants, promise.initial_size, promise.request
-        scale = (
-            4 * (schedule.declared.lipschitz + getattr(schedule, "penalty", 0) * c.diameter) / (c.strong_convexity * n)
-        )
+        schedule = now.model.schedule_
+        promise = now.release.certificate
+        c = schedule.constants
+        i = promise.request
+        lipschitz = schedule.declared.lipschitz + getattr(schedule, "penalty", 0) * c.diameter
+        scale = 4 * lipschitz / (c.strong_convexity * promise.initial_size)
         if case.variant == "perfect":
             scale += promise.sigma * math.sqrt(2 * schedule.parameters)
         if case.variant == "weak":
@@ -155,14 +166,16 @@ def printed_invariant(case: Case) -> Iterator[Comparison]:
 def guarantee(case: Case) -> Iterator[Comparison]:
     for now in moments(case):
         seen: list[Centre] = []
-        observer, now.model.observer = now.model.observer, seen.append
+        observer = now.model.observer
+        now.model.observer = seen.append
         reference = now.model.retrained().release_.certificate
         now.model.observer = observer
         if case.variant == "partitioned":
             # Under the coupling both runs have the same parts. Each is measured against its own parts' optima.
             gap, error = np.add(now.distance(), now.distance(seen[0]))
         else:
-            gap, error = _norm(now.centre.params - seen[0].params), 0.0
+            gap = _norm(now.centre.params - seen[0].params)
+            error = 0.0
         promise = now.release.certificate
         shift = gap / promise.sigma if reference.sigma == promise.sigma else math.inf
         allowed = hidden_shift(now.model.epsilon, now.model.delta)
@@ -178,19 +191,22 @@ def stated_sigma(case: Case) -> Iterator[Comparison]:
 
 def accuracy(case: Case) -> Iterator[Comparison]:
     for now in moments(case):
-        promise, objective, plain = now.release.certificate, now.objective(), now.held.objective
-        c, tail = objective.constants, math.sqrt(2 * math.log(1 / FAILURE))
-        reach = promise.distance + promise.sigma * (1.001 * math.sqrt(now.release.params.size) + tail)
+        promise = now.release.certificate
+        objective = now.objective()
+        plain = now.held.objective
+        c = objective.constants
+        tail = math.sqrt(2 * math.log(1 / FAILURE))
+        farthest = promise.distance + promise.sigma * (1.001 * math.sqrt(now.release.params.size) + tail)
         if case.variant == "partitioned":
             # A part's gradient at θ* is a mean of K independent terms no longer than G (Hoeffding).
             parts = now.model.schedule_.parts
             spread = 1 + math.sqrt(2 * math.log(now.model.copies * parts / FAILURE))
-            reach += c.data_lipschitz * spread / (c.strong_convexity * math.sqrt(parts))
+            farthest += c.data_lipschitz * spread / (c.strong_convexity * math.sqrt(parts))
         optimum, error = solver.minimise(objective)
         where = f"request {promise.request}"
-        yield Comparison(_norm(now.release.params - optimum), reach, error, f"{where}, the distance")
+        yield Comparison(_norm(now.release.params - optimum), farthest, error, f"{where}, the distance")
         # The first term is missing from the paper, which takes the optimum to be inside the ball.
-        bound = _norm(objective.gradient(optimum)) * reach + c.smoothness * reach**2 / 2
+        bound = _norm(objective.gradient(optimum)) * farthest + c.smoothness * farthest**2 / 2
         bound += (c.strong_convexity - plain.loss.l2) * c.radius**2 / 2
         least = plain.value(solver.minimise(plain)[0])
         precision = 1e-13 * abs(least) + 2 * c.lipschitz * (error + 2 * plain.rounding)
@@ -200,47 +216,43 @@ def accuracy(case: Case) -> Iterator[Comparison]:
 def _singles(case: Case) -> Case:
     """The paper's setting: each request changes one record, and the first cannot halve the data."""
     requests: list[list[Record] | int] = [1 if isinstance(each, int) else each[:1] for each in case.requests]
-    return Case(
-        case.problem.holding(case.problem.records * (2 if len(case.problem.records) < 2 else 1)),
-        requests,
-        case.variant,
-        case.settings,
-    )
+    records = case.problem.records
+    if len(records) < 2:
+        records *= 2
+    return replace(case, problem=case.problem.holding(records), requests=requests)
 
 
 def _claims(variant: str) -> list[Claim]:
-    def stated(name: str, statement: str, strategy: Any, source: str = SOURCES[variant]) -> Any:
-        return claim(
-            f"{name}/{variant}",
-            statement,
-            source=source,
-            cases=strategy,
-            examples=20 if variant == "partitioned" else 50,
-        )
+    theorem = SOURCES[variant]
+    either_calibration = cases(variant)
+    as_printed = cases(variant, "paper").map(_singles)
 
-    both, paper = cases(variant), cases(variant, "paper").map(_singles)
+    def stated(name: str, measure: Measure, statement: str, source: str, strategy: Any = either_calibration) -> Claim:
+        examples = 20 if variant == "partitioned" else 50
+        return claim(f"{name}/{variant}", statement, source=source, cases=strategy, examples=examples)(measure)
+
     return [
         stated(
             "invariant",
+            invariant,
             "The noise-free parameters stay within the certified distance of their optimum.",
-            both,
-            "docs/theory/descent-to-delete.md",
-        )(invariant),
-        stated("printed-invariant", "On the printed schedule, the proof's invariant holds, up to rounding.", paper)(
-            printed_invariant
+            THEORY,
         ),
         stated(
-            "stated-sigma",
-            "Each certificate's σ hides its stated sensitivity.",
-            both,
-            "docs/theory/descent-to-delete.md",
-        )(stated_sigma),
-        stated("guarantee", "The unlearned and the retrained centres are as near as (ε, δ) needs.", both)(guarantee),
+            "printed-invariant",
+            printed_invariant,
+            "On the printed schedule, the proof's invariant holds, up to rounding.",
+            theorem,
+            as_printed,
+        ),
+        stated("stated-sigma", stated_sigma, "Each certificate's σ hides its stated sensitivity.", THEORY),
+        stated("guarantee", guarantee, "The unlearned and the retrained centres are as near as (ε, δ) needs.", theorem),
         stated(
             "accuracy",
+            accuracy,
             "A release is within its distance plus the noise's reach, with the excess risk that follows.",
-            both,
-        )(accuracy),
+            theorem,
+        ),
     ]
 
 

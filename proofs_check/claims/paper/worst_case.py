@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from typing import NamedTuple
 
 from certified.descent import paper_formulas
 from certified.descent.constants import Constants
@@ -17,58 +18,83 @@ def constants(m: float, M: float) -> Constants:
     return Constants(data_lipschitz=1.0, data_smoothness=M - m, strong_convexity=m, radius=1 / m)
 
 
-def _descend(c: Constants, steps: int, size: float) -> tuple[Program, Function, Linear, Linear]:
+class _Descent(NamedTuple):
+    program: Program
+    function: Function
+    end: Linear
+    constraint_value: Linear
+
+
+def _descend(c: Constants, steps: int, size: float) -> _Descent:
     """From distance 1 of the optimum, at the origin.
 
     Moving a linear term from f to the constraint makes both gradients 0 there. The constraint then becomes
     a convex function, which includes every projection.
     """
     program = Program()
-    function, constraint = Function(program, c.strong_convexity, c.smoothness), Function(program)
+    function = Function(program, c.strong_convexity, c.smoothness)
+    constraint = Function(program)
     function.at(ZERO, ZERO)
     constraint.at(ZERO, ZERO)
-    x, value = program.vector(), ZERO
+    x = program.vector()
+    value = ZERO
     program.require_within(x, 1)
     for _ in range(steps):
         x, value = projected_step(function, constraint, x, size)
-    return program, function, x, value
+    return _Descent(program, function, x, value)
 
 
 def squared_contraction(c: Constants, steps: int) -> Fraction:
-    program, _, x, _ = _descend(c, steps, c.step_size)
-    return program.prove(x.squared())
+    descent = _descend(c, steps, c.step_size)
+    return descent.program.prove(descent.end.squared())
 
 
 def convex_gap(smoothness: float, steps: int) -> Fraction:
-    program, function, x, value = _descend(Constants(1.0, smoothness, 0.0, 1.0), steps, 1 / smoothness)
-    return program.prove(function.at(x)[1] + value)
+    c = Constants(data_lipschitz=1.0, data_smoothness=smoothness, strong_convexity=0.0, radius=1.0)
+    descent = _descend(c, steps, 1 / smoothness)
+    _, value = descent.function.at(descent.end)
+    return descent.program.prove(value + descent.constraint_value)
 
 
-def _deletion(c: Constants, size: int) -> tuple[Program, Function, ConvexSet, Linear]:
-    """The optimum of the remaining records is the origin, and the point returned is the optimum before."""
+class _Deletion(NamedTuple):
+    """The optimum of the remaining records is the origin."""
+
+    program: Program
+    rest: Function  # the remaining records' loss
+    ball: ConvexSet
+    before: Linear  # the optimum before the deletion
+
+
+def _deletion(c: Constants, size: int) -> _Deletion:
     program = Program()
-    rest, record = (Function(program, c.strong_convexity, c.smoothness, c.lipschitz) for _ in range(2))
-    ball, before = ConvexSet(program), program.vector()
-    ball.at(ZERO, -1 * rest.at(ZERO)[0])
+    rest = Function(program, c.strong_convexity, c.smoothness, c.lipschitz)
+    record = Function(program, c.strong_convexity, c.smoothness, c.lipschitz)
+    ball = ConvexSet(program)
+    before = program.vector()
+    # At an optimum, minus the gradient is normal to the ball.
+    gradient, _ = rest.at(ZERO)
+    ball.at(ZERO, -1 * gradient)
     record.at(ZERO)
-    ball.at(before, Fraction(-1, size) * ((size - 1) * rest.at(before)[0] + record.at(before)[0]))
-    return program, rest, ball, before
+    of_rest, _ = rest.at(before)
+    of_record, _ = record.at(before)
+    ball.at(before, Fraction(-1, size) * ((size - 1) * of_rest + of_record))
+    return _Deletion(program, rest, ball, before)
 
 
 def squared_sensitivity(c: Constants, size: int) -> Fraction:
-    program, _, _, before = _deletion(c, size)
-    return program.prove(before.squared())
+    deletion = _deletion(c, size)
+    return deletion.program.prove(deletion.before.squared())
 
 
 def squared_round(c: Constants, size: int, error: float, steps: int) -> Fraction:
     """Start within `error` of the old optimum, delete a record, and descend."""
-    program, rest, ball, before = _deletion(c, size)
-    x = program.vector()
-    ball.at(x, ZERO)
-    program.require_within(x - before, error)
+    deletion = _deletion(c, size)
+    x = deletion.program.vector()
+    deletion.ball.at(x, ZERO)
+    deletion.program.require_within(x - deletion.before, error)
     for _ in range(steps):
-        x, _ = projected_step(rest, ball, x, c.step_size)
-    return program.prove(x.squared())
+        x, _ = projected_step(deletion.rest, deletion.ball, x, c.step_size)
+    return deletion.program.prove(x.squared())
 
 
 def _proved(worst: Fraction, bound: float, case: str, power: int = 2) -> Comparison:
@@ -108,7 +134,10 @@ def _round() -> Iterator[Comparison]:
 
 
 def _claim(name: str, statement: str, source: str, cases: Callable[[], Iterator[Comparison]]) -> Claim:
-    statement = f"For every function that is in the class on the whole space, and every convex set, {statement}, up to a factor 1.0001."
+    statement = (
+        f"For every function that is in the class on the whole space, and every convex set, {statement}, "
+        "up to a factor 1.0001."
+    )
     return Claim(f"worst-case-{name}", statement, source, PROOF, lambda *_: cases())
 
 

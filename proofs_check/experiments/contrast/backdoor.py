@@ -112,8 +112,9 @@ def _table(setup: Setup, scenario: Scenario, runs: list[dict[str, Any]]) -> Tabl
     return Table(
         ["Method", "Accuracy, %", "Attack, %", f"Accuracy {later}", f"Attack {later}", "Distance", "Passes", "Seconds"],
         rows,
-        f"Backdoor: {_title(setup, scenario)}. Means over the seeds, with the least and the most. Distance is to the retrained "
-        "model's weights, over their length. Passes count gradients alone. The first row's cost is the training's.",
+        f"Backdoor: {_title(setup, scenario)}. Means over the seeds, with the least and the most. Distance is to the "
+        "retrained model's weights, over their length. Passes count gradients alone. The first row's cost is the "
+        "training's.",
     )
 
 
@@ -150,14 +151,17 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
         for scenario in _scenarios(setup)
     }
     about = (
-        "A client of typical size has a 2 × 2 trigger and a false label on 80% of its images. Attack success is the share of "
-        "triggered test images of the other classes that get that label; under 10% counts as forgotten. No method sees the "
-        "trigger test set. In UL the remaining clients distil, without their labels."
+        "A client of typical size has a 2 × 2 trigger and a false label on 80% of its images. Attack success is the "
+        "share of triggered test images of the other classes that get that label; under 10% counts as forgotten. No "
+        "method sees the trigger test set. In UL the remaining clients distil, without their labels."
     )
     # A poor model gives the false label to many images, with or without a backdoor.
     if any(run[BEFORE]["attack"][0] - run[RETRAINED]["attack"][0] < 0.1 for runs in groups.values() for run in runs):
         about += " In some runs the backdoor never took hold, so they say nothing about forgetting: train for longer."
-    caption = "FedAvg rounds without the client, after each method. Bands span the seeds. Very low accuracies are off the scale."
+    caption = (
+        "FedAvg rounds without the client, after each method. Bands span the seeds. Very low accuracies are off the "
+        "scale."
+    )
     tables = [_table(setup, scenario, runs) for scenario, runs in groups.items()]
     return Section(
         "Removing a client's backdoor", [about, *tables, Figure("recovery", _recovery(setup, groups), caption)]

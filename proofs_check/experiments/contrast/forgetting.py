@@ -147,13 +147,15 @@ def _tables(results: list[dict[str, Any]]) -> list[Table]:
         Table(
             ["Model", "Epochs", "Forgotten class, %", "Other classes, %", "Distance", "Inversion's likeness"],
             kept,
-            "Forgetting a class. Means over the seeds, with the least and the most. Distance is to a retrained model's weights, over their length; "
-            "the row Retrained is a second one, with other batches. Likeness is the inverted picture's correlation with the class's mean.",
+            "Forgetting a class. Means over the seeds, with the least and the most. Distance is to a retrained "
+            "model's weights, over their length; the row Retrained is a second one, with other batches. Likeness is "
+            "the inverted picture's correlation with the class's mean.",
         ),
         Table(
             ["Model", "Epochs", *(f"{attack} {measure}" for attack in ATTACKS.values() for measure in measures)],
             attacked,
-            "Membership inference on the deleted records against unseen ones of their class, over all the seeds, with 95% intervals.",
+            "Membership inference on the deleted records against unseen ones of their class, over all the seeds, "
+            "with 95% intervals.",
         ),
     ]
 
@@ -218,11 +220,15 @@ def _pictures(pictures: dict[str, Any]) -> matplotlib.figure.Figure:
 def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     about = (
         f"The network is trained for {setup.epochs} epochs with only {sum(results[0]['member'])} records of class "
-        f"{setup.data.classes[_label(setup)]}, which are then deleted. They were in {np.mean([each['share'] for each in results]):.0%} of the batches. "
-        f"The attacker has {setup.shadows} shadow models for each seed, and does not know the unlearning method. Amnesiac at epoch 0 is the subtraction alone."
+        f"{setup.data.classes[_label(setup)]}, which are then deleted. They were in "
+        f"{np.mean([each['share'] for each in results]):.0%} of the batches. The attacker has {setup.shadows} shadow "
+        "models for each seed, and does not know the unlearning method. Amnesiac at epoch 0 is the subtraction alone."
     )
     if any(each["methods"][ORIGINAL][0]["forgotten"] < 0.1 for each in results):
-        about += " In some runs the class was never learned, so its accuracy says nothing about forgetting: train for longer."
+        about += (
+            " In some runs the class was never learned, so its accuracy says nothing about forgetting: "
+            "train for longer."
+        )
     blocks: list[Any] = [
         about,
         *_tables(results),

@@ -70,8 +70,9 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     right.set(xlabel=f"capacity, bits a parameter for all clients, at ε = {_middle(setup):g}")
     legend(figure, right)
     about = (
-        f"A linear model, {len(POWERS)} clients and {ROUNDS} rounds. ε is what the noise would give each client at δ = {DELTA:g}, for "
-        "replacing one of its records, were it not seeded. Two clients have a signal-to-noise ratio of 1, and the others 1,000."
+        f"A linear model, {len(POWERS)} clients and {ROUNDS} rounds. ε is what the noise would give each client at δ "
+        f"= {DELTA:g}, for replacing one of its records, were it not seeded. Two clients have a signal-to-noise ratio "
+        "of 1, and the others 1,000."
     )
     rows = [
         [f"{epsilon:g}", "unlimited", spread(each, ".1f"), "–", "–"]

@@ -188,23 +188,25 @@ def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
         )
     public, _, group = _split(setup)
     about = (
-        f"One stream of {setup.requests} random requests under seed {setup.seeds[0]}, each for a client of {group} records to join or leave. Record-level "
-        "methods get that client's records as one batch. SFU, UL and gradient ascent take one recovery round. A network is "
-        f"first trained on {len(public):,} other, public records. The empirical methods start from it, and {HEAD} is "
-        "certified logistic regression on its last hidden layer. The other certified methods are linear in the pixels."
+        f"One stream of {setup.requests} random requests under seed {setup.seeds[0]}, each for a client of {group} "
+        "records to join or leave. Record-level methods get that client's records as one batch. SFU, UL and gradient "
+        f"ascent take one recovery round. A network is first trained on {len(public):,} other, public records. The "
+        f"empirical methods start from it, and {HEAD} is certified logistic regression on its last hidden layer. The "
+        "other certified methods are linear in the pixels."
     )
     caveat = (
-        f"The audit plays {AUDIT_TRIALS} trials on {AUDIT_RECORDS} of the records and one with a wrong label, and cannot show an ε above "
-        f"{results[0]['audit']['ceiling']:.2f} (the dotted line). There the networks have 16 hidden units and {AUDIT_PASSES} epochs or rounds. It tells "
-        "unlearning from retraining by any difference, including extra training. The certified ε is that of the same method unseeded."
+        f"The audit plays {AUDIT_TRIALS} trials on {AUDIT_RECORDS} of the records and one with a wrong label, and "
+        f"cannot show an ε above {results[0]['audit']['ceiling']:.2f} (the dotted line). There the networks have 16 "
+        f"hidden units and {AUDIT_PASSES} epochs or rounds. It tells unlearning from retraining by any difference, "
+        "including extra training. The certified ε is that of the same method unseeded."
     )
     table = Table(
         ["Method", "Passes", "ms", "Growth", "Accuracy, %", "Differing, %", "Distance", "Audited ε ≥", "Certified ε"],
         rows,
         "The contrast. Cost is the mean over the requests. Growth is judged by Definition 2.8, which says nothing of "
-        "forgetting or of how large a steady error is. Accuracy is the last "
-        f"release's, with the lowest that was sampled. {COMPARISONS} releases are compared with retraining, by their test "
-        "predictions and by their weights over those weights' length.",
+        "forgetting or of how large a steady error is. Accuracy is the last release's, with the lowest that was "
+        f"sampled. {COMPARISONS} releases are compared with retraining, by their test predictions and by their "
+        "weights over those weights' length.",
     )
     return Section(
         "Certified against empirical, on one stream",

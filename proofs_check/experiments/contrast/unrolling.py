@@ -81,8 +81,8 @@ def _table(results: list[dict[str, Any]]) -> Table:
     return Table(
         ["SD strength γ", "Unlearning error", "Verification error", "Accuracy, %", "Pearson", "Spearman"],
         [*rows, ["all", "–", "–", "–", *_correlations(proxy, verification)]],
-        f"Unrolling SGD. Errors and accuracy are after {steps[-1]} steps: means over the seeds, with the least and the most. "
-        f"The correlations of the two errors are over the seeds and {steps[0]} to {steps[-1]} steps.",
+        f"Unrolling SGD. Errors and accuracy are after {steps[-1]} steps: means over the seeds, with the least and "
+        f"the most. The correlations of the two errors are over the seeds and {steps[0]} to {steps[-1]} steps.",
     )
 
 
@@ -115,8 +115,9 @@ def _figure(results: list[dict[str, Any]]) -> matplotlib.figure.Figure:
 
 def section(setup: Setup, results: list[dict[str, Any]]) -> Section:
     about = (
-        f"The network is trained on half of the data, which gives w₀. It is fine-tuned on the other half at 1/{SLOWER} of the learning "
-        "rate, and then as many of those records as make a batch are deleted by the single gradient."
+        "The network is trained on half of the data, which gives w₀. It is fine-tuned on the other half at "
+        f"1/{SLOWER} of the learning rate, and then as many of those records as make a batch are deleted by the "
+        "single gradient."
     )
     return Section(
         "Unrolling SGD",

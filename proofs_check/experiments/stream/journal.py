@@ -20,7 +20,10 @@ COLUMNS = np.dtype([("size", "i8"), ("gradients", "i8"), ("seconds", "f8"), ("re
 
 
 class Journal:
-    """requests.csv has a line for each request, samples.jsonl one for each sample, and model-N.npz is after request N."""
+    """A folder with a run so far.
+
+    requests.csv has a line for each request, samples.jsonl one for each sample, and model-N.npz is after request N.
+    """
 
     def __init__(self, folder: Path, model: object, resumable: bool) -> None:
         """Only the library's own kind of model can be loaded again, and only under the same settings."""

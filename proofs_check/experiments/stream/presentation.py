@@ -83,13 +83,13 @@ def notes(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -
             found.append(f"For {name}, {run.judgement.reason}.")
         if run.resumed:
             found.append(
-                f"{name} was resumed at request {', '.join(f'{each:,}' for each in run.resumed)}. A refit there, to rebuild "
-                "its secret state, counts in its mean time."
+                f"{name} was resumed at request {', '.join(f'{each:,}' for each in run.resumed)}. A refit there, to "
+                "rebuild its secret state, counts in its mean time."
             )
         if not run.finished:
             found.append(
-                f"{name} used up its budget of {settings['budget']:g} s at request {len(run.sizes):,}, and nothing later "
-                "is drawn or fitted."
+                f"{name} used up its budget of {settings['budget']:g} s at request {len(run.sizes):,}, and nothing "
+                "later is drawn or fitted."
             )
         if np.median([sample.excess_risk for sample in run.samples]) > SWAMPED:
             found.append(f"The excess risk of {name} is so large throughout that its not growing says little.")
@@ -117,9 +117,9 @@ def _setup(settings: dict[str, Any]) -> str:
     )
     if CERTIFIED.keys() & settings["built_in"]:
         setup += (
-            f"The certified unlearners use ε = {settings['epsilon']:g}, δ = {settings['delta']:g} and seeded noise, and "
-            f"the paper's use {noise} and the {settings['calibration']} calibration. Fits use an accelerated solver and "
-            "the paper's requests use plain gradient descent, so a fit can cost less than a request."
+            f"The certified unlearners use ε = {settings['epsilon']:g}, δ = {settings['delta']:g} and seeded noise, "
+            f"and the paper's use {noise} and the {settings['calibration']} calibration. Fits use an accelerated "
+            "solver and the paper's requests use plain gradient descent, so a fit can cost less than a request."
         )
     return setup
 
@@ -146,9 +146,9 @@ def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]
             Figure(
                 "distance",
                 plots.distance(runs, observed),
-                "The distance from the noise-free parameters to their optimum (points), and the certified bound that the "
-                "noise hides (line). A hollow triangle is an upper bound, for a distance too small to measure. For a "
-                "partitioned unlearner the optimum is the mean of its parts' optima.",
+                "The distance from the noise-free parameters to their optimum (points), and the certified bound that "
+                "the noise hides (line). A hollow triangle is an upper bound, for a distance too small to measure. "
+                "For a partitioned unlearner the optimum is the mean of its parts' optima.",
             )
         )
     return [
