@@ -1,6 +1,7 @@
 """Each variant's invariant, guarantee and accuracy, along whole streams of the shipped unlearners."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from hypothesis import strategies as st
 
-from certified import CertificationError, PartitionedDescent, PerturbedDescent, Release
+from certified import CertificationError, FeatureBoundWarning, PartitionedDescent, PerturbedDescent
 from certified.descent import paper_formulas, solver
 from certified.descent.base import Centre
 from certified.descent.objective import Objective
+from certified.descent.release import DescentRelease
 from certified.lifecycle.inputs import Array
 from proofs_check import strategies
 from proofs_check.checking.claim import Claim, Comparison
@@ -68,7 +70,7 @@ class Moment(NamedTuple):
     """The state of things just after a request."""
 
     model: Any
-    release: Release
+    release: DescentRelease
     centre: Centre
     held: Problem  # the current records, tracked here and not read from the model
     single: bool  # every request so far changed one record, and none caused a refit
@@ -111,7 +113,8 @@ def _fitted(case: Case, observer: Callable[[Centre], None]) -> Any:
         model = build(case.problem.loss, **settings)
         model.observer = observer
         try:
-            return model.fit(case.problem.X, case.problem.y)
+            with warnings.catch_warnings(action="ignore", category=FeatureBoundWarning):  # such rows are on purpose
+                return model.fit(case.problem.X, case.problem.y)
         except CertificationError:
             if case.variant != "perfect" or settings["steps"] > 500:
                 raise

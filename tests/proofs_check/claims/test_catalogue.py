@@ -18,6 +18,7 @@ TIGHTNESS = {"sensitivity": 0.99, "lemma-2.12/huber": 0.495, "worst-case-round":
 PLANTED = [(name, claim) for name, (_, patterns) in FAULTS.items() for claim in select(patterns)]
 
 
+@pytest.mark.filterwarnings("error::certified.FeatureBoundWarning")  # which users could do nothing about
 @pytest.mark.parametrize("claim", CATALOGUE, ids=lambda claim: claim.name)
 def test_the_claim_gives_its_expected_result(claim):
     result = claim.check()
