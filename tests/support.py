@@ -1,6 +1,8 @@
 """Data and unlearners that several test files share."""
 
+import gc
 import sys
+import types
 from functools import partial
 
 import numpy as np
@@ -67,3 +69,21 @@ def interrupted(action, line):
     finally:
         sys.settrace(previous)
     return False
+
+
+def reachable_bytes(root):
+    """The arrays, whole with their spare capacity, and the strings that an object holds."""
+    found, seen, stack = [], set(), [root]
+    while stack:
+        item = stack.pop()
+        if id(item) in seen or isinstance(item, type | types.ModuleType | types.FunctionType):
+            continue
+        seen.add(id(item))
+        if isinstance(item, np.ndarray):
+            found.append(item.tobytes())
+            stack.append(item.base)
+        elif isinstance(item, str):
+            found.append(item.encode())
+        else:
+            stack += [*gc.get_referents(item), *(item if isinstance(item, dict) else ())]
+    return b"".join(found)

@@ -39,8 +39,8 @@ def plain_label(value: Any) -> Label:
         return value
     if isinstance(value, tuple | list):
         return tuple(map(plain_label, value))
-    if isinstance(value, np.datetime64):
-        return str(value.astype("datetime64[us]").item())
+    if isinstance(value, np.datetime64) and (rounded := value.astype("datetime64[us]")) == value:
+        return str(rounded.item())  # as pandas and Python write it
     if isinstance(value, Number) and not isinstance(value, bool | np.timedelta64):
         try:
             if value == (whole := int(value)):  # type: ignore[call-overload]

@@ -24,9 +24,9 @@ def listed(given: Any, name: str = "ids") -> list[Any]:
     if isinstance(given, Mapping):
         raise ValueError(f"{name} cannot be a mapping; pass its keys or its values")
     if hasattr(given, "__array__"):
-        array = np.atleast_1d(given)
-        # Fine-grained times would become plain ints in `tolist`.
-        return list(array) if array.dtype.kind in "mM" else array.tolist()
+        array = np.asanyarray(given)
+        if array.dtype.kind not in "mM":  # `tolist` would turn fine-grained times into plain ints
+            return array.tolist() if array.ndim else [array.item()]
     if isinstance(given, str | bytes | bytearray) or not hasattr(given, "__iter__"):
         return [given]
     return list(given)

@@ -1,7 +1,7 @@
 """Saving, loading, pickling and copying, for every unlearner. All four go through one `Snapshot`."""
 
+import sys
 from abc import ABC, abstractmethod
-from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -108,7 +108,7 @@ def load(path: File, **own: Any) -> Any:
         The file, from this version of the library or an earlier one.
     **own
         What a file cannot hold: a loss of your own as `loss=`, or an empirical model's architecture as `network=`,
-        with its `device=` if you wish. A model class of your own must be imported already.
+        with its `device=` if you wish. `empirical`, or a model class of your own, must be imported already.
 
     Returns
     -------
@@ -131,10 +131,10 @@ def load(path: File, **own: Any) -> Any:
 
 
 def _class_named(name: str, path: File) -> type[Saveable]:
-    """A file never chooses what to import, beyond the library itself."""
+    """A file never chooses what to import."""
     package, _, short_name = name.partition(".")
     if package in LIBRARY:
-        getattr(import_module(package), short_name, None)  # the library's own classes load on first use
+        getattr(sys.modules.get(package), short_name, None)  # the library's own classes load on first use
     candidates = Saveable.__subclasses__()
     for cls in candidates:
         if public_name(cls) == name:

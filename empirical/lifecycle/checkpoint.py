@@ -72,7 +72,8 @@ class Checkpoint:
             state = self.restore(saved)
             state.network.gradients, seconds = saved.header["cost"]
         self.started -= seconds
-        return state
+        # The digests cover the rows and ids, and not what the caller's frame calls them.
+        return state._replace(index_labels=start.index_labels, names=start.names)
 
     def _write(self, state: State) -> None:
         snapshot = self.snapshot(state)

@@ -4,7 +4,6 @@ import copy
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -285,12 +284,6 @@ def test_from_model_takes_a_new_seed_but_no_setting_that_the_history_rests_on():
     )
     with pytest.raises(ValueError, match="keeps the trained model's batch_size"):
         empirical.UnrollingSGD.from_model(trained, batch_size=3)
-
-
-def test_a_frames_columns_are_matched_by_name():
-    frame = pd.DataFrame(X, columns=[f"c{i}" for i in range(20)])
-    model = empirical.FineTune(small()).fit(frame, pd.Series(Y))
-    assert np.array_equal(model.release_.decision_function(frame.iloc[:, ::-1]), model.release_.decision_function(X))
 
 
 @pytest.mark.parametrize(

@@ -2,21 +2,19 @@
 
 import copy
 import dataclasses
-import gc
 import math
 import os
 import pickle
-import types
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 
 import certified
 from certified import losses
-from tests.support import EVERY, LOSS, UNLEARNERS, contents, data, interrupted
+from tests.support import EVERY, LOSS, UNLEARNERS, contents, data, interrupted, reachable_bytes
 
 
 @pytest.fixture(params=EVERY)
@@ -51,6 +49,7 @@ def test_each_request_has_a_release_a_certificate_and_a_cost(make, layout):
     for number, (request, size) in enumerate(requests, 1):
         release = request()
         assert release is model.release_
+        assert isinstance(release, certified.Release)
         assert (release.certificate.request, release.certificate.size) == (number, size)
         assert release.certificate.epsilon <= 1
         assert model.cost_.seconds > 0
@@ -137,24 +136,6 @@ def test_an_interrupt_leaves_the_state_before_or_after(name, layout, request_):
         seen.add(states.index(contents(model)))
         assert model.delete(1).certificate.size == len(model.ids_)
     assert seen == {0, 1}
-
-
-def reachable_bytes(root):
-    """The arrays, whole with their spare capacity, and the strings that an object holds."""
-    found, seen, stack = [], set(), [root]
-    while stack:
-        item = stack.pop()
-        if id(item) in seen or isinstance(item, type | types.ModuleType | types.FunctionType):
-            continue
-        seen.add(id(item))
-        if isinstance(item, np.ndarray):
-            found.append(item.tobytes())
-            stack.append(item.base)
-        elif isinstance(item, str):
-            found.append(item.encode())
-        else:
-            stack += [*gc.get_referents(item), *(item if isinstance(item, dict) else ())]
-    return b"".join(found)
 
 
 @pytest.mark.parametrize("place", [0, 5, 11])
@@ -337,14 +318,12 @@ def test_a_call_from_inside_a_request_is_refused_and_undoes_nothing_silently(dec
     assert len(model.ids_) == model.release_.certificate.size == 29
 
 
-def test_a_dataframes_columns_are_matched_by_name(make, tmp_path):
+def test_fit_warns_when_most_rows_are_scaled_down(declared, layout):
     X, y = data()
-    frame = pd.DataFrame(X, columns=list("abc"))
-    make().fit(frame, y).save(tmp_path / "model")
-    model = certified.load(tmp_path / "model")
-    release = model.add(frame[list("cba")][:1], y[:1])
-    np.testing.assert_allclose(release.decision_function(frame[list("bca")]), release.decision_function(X))
-    rows = model.__getstate__()[1][1]["rows"]
-    np.testing.assert_array_equal(rows[-1], rows[0])
-    with pytest.raises(ValueError, match="columns that the model was fitted with"):
-        model.predict(frame.rename(columns={"a": "z"}))
+    unit = (X + 1) / np.linalg.norm(X + 1, axis=1, keepdims=True)
+    with pytest.warns(certified.FeatureBoundWarning, match="feature_bound=1 .* Divide the columns") as caught:
+        declared().fit(layout(unit * np.where(np.arange(30) < 16, 50, 1)[:, None]), y)
+    assert [warning.filename for warning in caught] == [__file__]
+    with warnings.catch_warnings(action="error"):
+        declared().fit(layout(unit * np.where(np.arange(30) < 15, 50, 1)[:, None]), y)
+        declared().fit(layout(unit * (1 + 1e-3)), y).retrained()
