@@ -36,7 +36,8 @@ def read_labels(y: Any, classes: tuple[Any, ...] | None) -> Any:
         positions = np.array([seen.setdefault((type(label), label), len(seen)) for label in given.tolist()], np.intp)
         labels = [label.item() if isinstance(label, np.generic) else label for _, label in seen]
     # The labels have one type and one spelling, so that `classes_` cannot remember which record brought a class.
-    kinds, kind = set(map(type, labels)), type((*classes, *labels, "")[0])
+    kinds = set(map(type, labels))
+    kind = type((*classes, *labels, "")[0])  # the fitted classes' type, or else that of the first label
     whole = kinds <= {bool, int, float} and kind is not str and all(label % 1 == 0 for label in labels)
     if len(kinds) > 1 or not (whole or kinds | {kind} == {str} or not labels):
         raise ValueError(
@@ -71,25 +72,29 @@ def read_column(column: Column, text: bool) -> Array | tuple[Sequence[str | None
     """Numbers; or the distinct categories, and each record's position among them."""
     if not text:
         return moderate(f"column {column.name!r}", column_numbers(column))
-    cells = column.to_list()
-    if not set(map(type, cells)) <= {str}:
-        cells = _category_names(column, cells)
-    places = {category: place for place, category in enumerate(dict.fromkeys(cells))}
-    return list(places), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
-
-
-def _category_names(column: Column, cells: list[Any]) -> list[str | None]:
-    """Each cell as text, or None if it is missing."""
-    missing = column.is_null().to_numpy().tolist()
-    cells = [None if blank else cell for cell, blank in zip(cells, missing, strict=True)]
-    kinds = set(map(type, cells)) - {type(None)}
-    if column.dtype in (nw.String, nw.Object) and not all(issubclass(kind, str | bool) for kind in kinds):
+    try:
+        distinct, positions = _factorized(column)
+    except TypeError:
+        raise ValueError(f"column {column.name!r} has lists or other objects that are not text") from None
+    wordy = all(cell is None or isinstance(cell, str | bool) for cell in distinct)
+    if not wordy and column.dtype in (nw.String, nw.Object):
         raise ValueError(
             f"column {column.name!r} has objects that are not text; give it a numeric, string or category dtype"
         )
-    if kinds <= {str}:
-        return cells
-    return [None if cell is None else _category_name(cell) for cell in cells]
+    return [None if cell is None else _category_name(cell) for cell in distinct], positions
+
+
+def _factorized(column: Column) -> tuple[list[Any], Any]:
+    """The distinct cells that occur, with None for a missing one, and each record's position among them."""
+    if column.implementation.is_pandas_like():  # narwhals has no `factorize`, and pandas' is several times faster
+        positions, found = column.to_native().array.factorize()
+        distinct = np.asarray(found, dtype=object).tolist()
+        if (positions < 0).any():
+            distinct.append(None)  # a missing cell has position −1
+        return distinct, positions
+    cells = column.to_list()
+    places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
+    return list(places), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
 
 
 def _category_name(cell: object) -> str:

@@ -22,6 +22,8 @@ def as_frame(X: Any) -> Frame:
     """Wrap a table for which `is_frame` holds, without copying it."""
     import narwhals as nw  # only those who have frames wait for the import
 
+    if isinstance(X, nw.DataFrame):
+        return X
     try:
         frame = nw.from_native(X, pass_through=True)
     except nw.exceptions.DuplicateError:

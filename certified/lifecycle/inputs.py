@@ -47,13 +47,14 @@ def column_numbers(column: Column) -> Array:
 
 
 def _frame_numbers(frame: Frame) -> Array:
-    dtypes = frame.schema.dtypes()
-    if not dtypes:
+    if not frame.columns:
         return np.empty(frame.shape)
-    if all(dtype.is_integer() or dtype.is_float() for dtype in dtypes):
-        values = frame.to_numpy()
-        if values.dtype != object:
-            return values
+    if frame.implementation.is_pandas():  # for which narwhals' schema takes ten times as long
+        native = frame.to_native()
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(native.dtypes.tolist())):
+            return native.to_numpy()
+    elif all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.dtypes()):
+        return frame.to_numpy()
     return np.column_stack([column_numbers(column) for column in frame.iter_columns()])
 
 

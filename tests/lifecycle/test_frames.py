@@ -68,6 +68,9 @@ def test_an_estimator_names_its_coefficients_whatever_the_columns_are_called():
         (pd.DataFrame({"a": X[:, 0], "when": pd.date_range("2020", periods=12)}), "'when' has dates"),
         (pl.DataFrame({"a": X[:, 0], "when": np.arange(12).astype("datetime64[D]")}), "'when' has dates"),
         (pl.DataFrame({"a": X[:, 0], "tags": [[1, 2]] * 12}), "column 'tags'"),
+        (pd.DataFrame({"a": X[:, 0], "tags": [[1, 2]] * 12}), "column 'tags'"),
+        (pd.DataFrame({"when": pd.to_timedelta(range(12))}), "'when' has dates"),
+        (pl.DataFrame(), "0 feature"),
         (pa.table({"a": X[:, 0], "tags": [{"x": 1}] * 12}), "column 'tags'"),
     ],
 )
@@ -81,6 +84,8 @@ def test_a_frame_that_cannot_be_read_by_name_is_refused(make, bad, message):
     [
         pd.DataFrame({"a": pd.array([1] * 11 + [None])}),
         pd.DataFrame({"a": pd.array([True] * 11 + [None])}),
+        pd.DataFrame({"a": pd.Categorical([1] * 11 + [None]), "b": 1}),
+        pa.table({"a": pa.array([1] * 11 + [None]).dictionary_encode()}),
         pl.DataFrame({"a": [True] * 11 + [None]}),
         pa.table({"a": [1] * 11 + [None]}),
     ],
