@@ -25,6 +25,9 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
+import certified
+import empirical
+import proofs_check
 from empirical import networks
 from empirical.data import download, formats
 from proofs_check import cli, report
@@ -61,10 +64,13 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_manual_builds_without_warnings(tmp_path):
+def test_the_manual_builds_without_warnings_and_has_every_public_name(tmp_path):
     command = [sys.executable, "-m", "sphinx", "--fail-on-warning", "--quiet", DOCS, tmp_path]
     built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert built.returncode == 0, built.stderr
+    for package in (certified, empirical, proofs_check):
+        page = read(tmp_path / "reference" / f"{package.__name__}.html")
+        assert [name for name in package.__all__ if f'{package.__name__}.{name}"' not in page] == []
     assert "--scheduler" in read(tmp_path / "reference" / "commands.html")
 
 
