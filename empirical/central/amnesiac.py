@@ -96,10 +96,46 @@ class Amnesiac(Central):
     def fit(
         self, X: Any, y: Any, ids: Ids | None = None, *, removable: Any = None, checkpoint: File | None = None
     ) -> Self:
-        """`removable` is true for each record that may be deleted later. By default all may."""
+        """Train for `epochs` from the network's initial weights, and keep a copy of the records.
+
+        Parameters
+        ----------
+        X : array, tensor or frame of shape (records, ...)
+            The records, which are copied.
+        y : array of shape (records,)
+            Their class numbers, from 0.
+        ids : iterable of int, str or uuid.UUID, optional
+            A distinct id for each record. By default they are the row numbers, and never a frame's index.
+        removable : array of shape (records,), optional
+            True for each record that may be deleted later. By default all may. Deleting another is refused.
+        checkpoint : str or path, optional
+            A file from which the same call resumes after an interrupt or a kill. It holds the records, and is removed
+            at the end. Build the network under a seed, so that it starts the same.
+
+        Returns
+        -------
+        Self
+        """
         return self._fit(X, y, None if ids is None else inputs.ids(ids), checkpoint, removable=removable)
 
     def add(self, X: Any, y: Any, ids: Ids | None = None, *, removable: Any = None) -> Release:
+        """Add records, and train on all the records for one more epoch.
+
+        Parameters
+        ----------
+        X : array, tensor or frame of shape (records, ...)
+            The records, which are copied.
+        y : array of shape (records,)
+            Their class numbers, from 0.
+        ids : iterable of int, str or uuid.UUID, optional
+            An unused id for each record. By default the model numbers them, and `ids_` shows how.
+        removable : array of shape (records,), optional
+            True for each record that may be deleted later. By default all may. Deleting another is refused.
+
+        Returns
+        -------
+        Release
+        """
         return self._add(X, y, None if ids is None else inputs.ids(ids), removable=removable)
 
     @property

@@ -33,11 +33,42 @@ class Central(Learner):
         return self.epochs
 
     def fit(self, X: Any, y: Any, ids: Ids | None = None, *, checkpoint: File | None = None) -> Self:
-        """`ids` are ints or strings, and row numbers when omitted."""
+        """Train for `epochs` from the network's initial weights, and keep a copy of the records.
+
+        Parameters
+        ----------
+        X : array, tensor or frame of shape (records, ...)
+            The records, which are copied.
+        y : array of shape (records,)
+            Their class numbers, from 0.
+        ids : iterable of int, str or uuid.UUID, optional
+            A distinct id for each record. By default they are the row numbers, and never a frame's index.
+        checkpoint : str or path, optional
+            A file from which the same call resumes after an interrupt or a kill. It holds the records, and is removed
+            at the end. Build the network under a seed, so that it starts the same.
+
+        Returns
+        -------
+        Self
+        """
         return self._fit(X, y, None if ids is None else inputs.ids(ids), checkpoint)
 
     def add(self, X: Any, y: Any, ids: Ids | None = None) -> Release:
-        """Add records, and continue training for one epoch."""
+        """Add records, and train on all the records for one more epoch.
+
+        Parameters
+        ----------
+        X : array, tensor or frame of shape (records, ...)
+            The records, which are copied.
+        y : array of shape (records,)
+            Their class numbers, from 0.
+        ids : iterable of int, str or uuid.UUID, optional
+            An unused id for each record. By default the model numbers them, and `ids_` shows how.
+
+        Returns
+        -------
+        Release
+        """
         return self._add(X, y, None if ids is None else inputs.ids(ids))
 
     @exclusive

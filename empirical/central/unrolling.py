@@ -62,7 +62,8 @@ class UnrollingSGD(Central):
     >>> import empirical
     >>> from empirical import data, networks
     >>> digits = data.load("digits")
-    >>> model = empirical.UnrollingSGD(networks.mlp(digits.shape, 10), epochs=1).fit(digits.X, digits.y)
+    >>> model = empirical.UnrollingSGD(networks.mlp(digits.shape, 10), epochs=1, random_state=0)
+    >>> model = model.fit(digits.X, digits.y)
     >>> release = model.delete([17])
     >>> model.verification_error() < 0.01
     True

@@ -46,7 +46,7 @@ def seeded(device: torch.device, seed: int) -> Iterator[None]:
     """Make dropout and cuDNN repeat, and leave the caller's generators as they were."""
     with contextlib.ExitStack() as stack:
         if device.type == "cpu":
-            stack.enter_context(torch.random.fork_rng(devices=[]))
+            stack.enter_context(torch.random.fork_rng([], device_type="cuda"))
         else:
             stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
             seeded_state = torch.Generator(device).manual_seed(seed).get_state()

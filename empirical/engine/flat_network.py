@@ -115,7 +115,7 @@ class Network:
             return
         for layout in (torch.channels_last, torch.contiguous_format):
             for layer in layers:
-                layer.to(memory_format=layout)  # type: ignore[call-overload]
+                layer.to(memory_format=layout)
             self.module.eval()
             with contextlib.suppress(*_UNFIT_INPUT):
                 self.module(self.example)

@@ -37,11 +37,46 @@ class Federated(Learner):
     def fit(
         self, X: Any, y: Any, ids: Ids | None = None, *, clients: Any = None, checkpoint: File | None = None
     ) -> Self:
-        """`clients` has each record's client. Without it, each record is a client, known by its id."""
+        """Train for `rounds` from the network's initial weights, and keep a copy of the records.
+
+        Parameters
+        ----------
+        X : array, tensor or frame of shape (records, ...)
+            The records, which are copied.
+        y : array of shape (records,)
+            Their class numbers, from 0.
+        ids : iterable of int, str or uuid.UUID, optional
+            A distinct id for each record. By default they are the row numbers, and never a frame's index.
+        clients : array of shape (records,), optional
+            Each record's client, which is what `delete` takes. Without it, each record is a client, known by its id.
+        checkpoint : str or path, optional
+            A file from which the same call resumes after an interrupt or a kill. It holds the records, and is removed
+            at the end. Build the network under a seed, so that it starts the same.
+
+        Returns
+        -------
+        Self
+        """
         return self._fit(X, y, client_keys(ids, clients), checkpoint)
 
     def add(self, X: Any, y: Any, ids: Ids | None = None, *, clients: Any = None) -> Release:
-        """New clients join, and training continues for one round."""
+        """Add clients, and train for one more round.
+
+        Parameters
+        ----------
+        X : array, tensor or frame of shape (records, ...)
+            The records, which are copied.
+        y : array of shape (records,)
+            Their class numbers, from 0.
+        ids : iterable of int, str or uuid.UUID, optional
+            An unused id for each record. By default the model numbers them, and `ids_` shows how.
+        clients : array of shape (records,), optional
+            Each record's client, which must be a new one. Without it, each record is a client, known by its id.
+
+        Returns
+        -------
+        Release
+        """
         return self._add(X, y, client_keys(ids, clients))
 
     def _participants(self, state: State) -> list[Id]:
@@ -59,6 +94,7 @@ class Federated(Learner):
 
 
 def client_keys(ids: Ids | None, clients: Any) -> list[Id] | None:
+    """Return each record's client, which is its id if no clients are given, or None if neither is."""
     records = None if ids is None else inputs.ids(ids)
     if clients is None:
         return records

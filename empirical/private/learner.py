@@ -106,8 +106,8 @@ class FLMACRDP(Federated):
         choice("levels", self.levels, ("chosen", "equal", "unlimited"))
 
     def _check_network(self, network: Network) -> None:
-        for name in network.buffers:
-            owner = owner_of(name)
+        if network.buffers:
+            owner = owner_of(network.buffers[0])
             raise ValueError(
                 f"FLMACRDP cannot handle {describe(owner, network.module.get_submodule(owner))}: its running statistics "
                 "would be published without noise; use GroupNorm or LayerNorm"
@@ -123,7 +123,28 @@ class FLMACRDP(Federated):
         power: Powers = 100.0,
         checkpoint: File | None = None,
     ) -> Self:
-        """`power` is the signal-to-noise ratio of every client, or a mapping from each client to its own."""
+        """Train for `rounds` from the network's initial weights, and keep a copy of the records.
+
+        Parameters
+        ----------
+        X : array, tensor or frame of shape (records, ...)
+            The records, which are copied.
+        y : array of shape (records,)
+            Their class numbers, from 0.
+        ids : iterable of int, str or uuid.UUID, optional
+            A distinct id for each record. By default they are the row numbers, and never a frame's index.
+        clients : array of shape (records,), optional
+            Each record's client, which is what `delete` takes. Without it, each record is a client, known by its id.
+        power : float or mapping, default=100.0
+            The signal-to-noise ratio of every client, or a mapping from each client to its own. Clients are refused if
+            their weakest round could not carry two levels from each.
+        checkpoint : None
+            A file is refused, as rounds lost in a crash would go uncounted. Call `train` and `save` instead.
+
+        Returns
+        -------
+        Self
+        """
         if checkpoint is not None:
             raise ValueError(
                 "FLMACRDP takes no checkpoint, as rounds lost in a crash would go uncounted; call train and save"
@@ -131,6 +152,26 @@ class FLMACRDP(Federated):
         return self._fit(X, y, client_keys(ids, clients), None, power=power)
 
     def add(self, X: Any, y: Any, ids: Ids | None = None, *, clients: Any = None, power: Powers = 100.0) -> Release:
+        """Add clients, and train for one more round.
+
+        Parameters
+        ----------
+        X : array, tensor or frame of shape (records, ...)
+            The records, which are copied.
+        y : array of shape (records,)
+            Their class numbers, from 0.
+        ids : iterable of int, str or uuid.UUID, optional
+            An unused id for each record. By default the model numbers them, and `ids_` shows how.
+        clients : array of shape (records,), optional
+            Each record's client, which must be a new one. Without it, each record is a client, known by its id.
+        power : float or mapping, default=100.0
+            The signal-to-noise ratio of every client, or a mapping from each client to its own. Clients are refused if
+            their weakest round could not carry two levels from each.
+
+        Returns
+        -------
+        Release
+        """
         return self._add(X, y, client_keys(ids, clients), power=power)
 
     @property

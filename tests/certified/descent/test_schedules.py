@@ -13,8 +13,14 @@ from certified import CertificationError, PartitionedDescent, PerturbedDescent, 
 from certified.descent import solver
 from tests.support import LOSS, UNLEARNERS, data
 
-N, D_PARAMS, EPS, DELTA = 100, 4, 1.0, 1e-5
-L, M, m, D = sqrt(2) + 2, 0.7, 0.2, 20
+N = 100
+D_PARAMS = 4
+EPS = 1.0
+DELTA = 1e-5
+L = sqrt(2) + 2
+M = 0.7
+m = 0.2
+D = 20
 GAMMA = (M - m) / (M + m)
 
 
@@ -49,7 +55,9 @@ def test_paper_perfect():
         run(variant="perfect", steps=least - 1, calibration="paper")
 
 
-CONVEX, L0, M0 = dataclasses.replace(LOSS, l2=0), sqrt(2), 0.5
+CONVEX = dataclasses.replace(LOSS, l2=0)
+L0 = sqrt(2)
+M0 = 0.5
 
 
 def test_paper_regularized():
@@ -82,7 +90,8 @@ def test_paper_partitioned():
 
 @pytest.mark.parametrize("steps", [1, 5, 20])
 def test_the_default_needs_a_ninth_of_the_printed_noise_at_the_same_steps(steps):
-    (ours, our_steps), (paper, paper_steps) = run(steps=steps), run(steps=steps, calibration="paper")
+    (ours, our_steps) = run(steps=steps)
+    (paper, paper_steps) = run(steps=steps, calibration="paper")
     assert our_steps[1:] == paper_steps[1:]
     assert paper / ours > 9
 
@@ -161,7 +170,8 @@ def test_a_huge_epsilon_gives_scikit_learns_coefficients_as_the_size_changes():
 
 def test_the_intercept_is_finite_noised_and_bounded_when_one_class_is_left():
     model = PerturbedDescent(LOSS, steps=10).fit(np.zeros((100, 1)), [0] + [1] * 99)
-    release, again = model.delete(0), model.retrained().release_
+    release = model.delete(0)
+    again = model.retrained().release_
     optimum = Retrain(LOSS).fit(np.zeros((99, 1)), [1] * 99).release_.params[-1]
     assert optimum * m == pytest.approx(1 / (1 + math.exp(optimum)))
     assert abs(release.params[-1] - optimum) < 7 * release.certificate.sigma
@@ -172,13 +182,15 @@ def test_nearly_collinear_float32_features_with_a_tiny_penalty_are_certified():
     X, y = data(50, 1)
     X = np.hstack([X, X * (1 + 1e-6)]).astype(np.float32) / 4
     loss = losses.Squared(l2=1e-5, feature_bound=1.0, radius=1e3, target_bounds=(0, 1), fit_intercept=False)
-    release, X = Retrain(loss).fit(X, y).release_, X.astype(float)
+    release = Retrain(loss).fit(X, y).release_
+    X = X.astype(float)
     exact = np.linalg.solve(X.T @ X / 50 + 1e-5 * np.eye(2), X.T @ y / 50)
     assert np.linalg.norm(release.params - exact) <= release.certificate.distance < 1e-4
 
 
 def test_adding_and_deleting_huge_rows_grows_neither_error_nor_memory():
-    model, centres = PerturbedDescent(LOSS, steps=2).fit(*data()), []
+    model = PerturbedDescent(LOSS, steps=2).fit(*data())
+    centres = []
 
     def churn(pairs):
         for _ in range(pairs):
@@ -187,16 +199,19 @@ def test_adding_and_deleting_huge_rows_grows_neither_error_nor_memory():
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
-    early, late = churn(300), churn(1500)
+    early = churn(300)
+    late = churn(1500)
     tracemalloc.stop()
     assert late - early < 20_000
     model.observer = centres.append
-    promise, ((params, _, objectives),) = model.delete([]).certificate, centres
+    promise = model.delete([]).certificate
+    ((params, _, objectives),) = centres
     assert np.linalg.norm(params - solver.minimise(*objectives())[0]) <= promise.distance
 
 
 def test_a_partitioned_request_touches_few_parts_and_keeps_the_others():
-    model, params = PartitionedDescent(LOSS, copies=2, random_state=0).fit(*data(900)), []
+    model = PartitionedDescent(LOSS, copies=2, random_state=0).fit(*data(900))
+    params = []
     for i in range(30):
         params.append(model._state.secret.params.copy())
         holding = {slot // 30 for slot, key in enumerate(model._state.secret.sample.slots) if key == i}

@@ -37,14 +37,16 @@ def test_gradient_matches_finite_differences(loss, layout):
 @pytest.mark.parametrize("bound", [0.1, 1, 10])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_constants_hold_for_each_record_however_long(loss, bound, intercept):
-    loss, rng = dataclasses.replace(loss, feature_bound=bound, fit_intercept=intercept), np.random.default_rng(0)
+    loss = dataclasses.replace(loss, feature_bound=bound, fit_intercept=intercept)
+    rng = np.random.default_rng(0)
     steepest = sharpest = 0
     for label in loss.example_labels() * 60:
         objective = Objective.of(loss, [[rng.choice([-1e3, 1e3])]], [label])
         a = objective.project(rng.normal(size=objective.shape) * 10 ** rng.uniform(-2, 1))
         b = objective.project(a + 1e-3 * rng.normal(size=objective.shape))
         steepest = max(steepest, np.linalg.norm(objective.gradient(a)))
-        change, move = objective.gradient(a) - objective.gradient(b), a - b
+        change = objective.gradient(a) - objective.gradient(b)
+        move = a - b
         sharpest = max(sharpest, np.linalg.norm(change) / max(np.linalg.norm(move), 1e-5))
         assert np.vdot(change, move) >= loss.strong_convexity * np.vdot(move, move) - 1e-15
     assert 0.6 * loss.lipschitz <= steepest <= loss.lipschitz

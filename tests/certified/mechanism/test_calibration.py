@@ -33,11 +33,13 @@ def test_agrees_with_dp_accounting():
 
 @given(st.floats(-16, 8), st.floats(-300, -0.01))
 def test_sigma_is_enough_and_no_more(log_epsilon, log_delta):
-    epsilon, delta = 10**log_epsilon, 10**log_delta
+    epsilon = 10**log_epsilon
+    delta = 10**log_delta
 
     def true_delta(sigma):
         with mpmath.workdps(100):
-            sigma, e = mpmath.mpf(sigma), mpmath.mpf(epsilon)
+            sigma = mpmath.mpf(sigma)
+            e = mpmath.mpf(epsilon)
             return mpmath.ncdf(0.5 / sigma - e * sigma) - mpmath.exp(e) * mpmath.ncdf(-0.5 / sigma - e * sigma)
 
     sigma = gaussian_sigma(1, epsilon, delta)

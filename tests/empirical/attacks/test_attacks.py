@@ -13,8 +13,10 @@ from tests.empirical.support import DIGITS
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(500, 40)), rng.integers(5, size=500)  # there is nothing to learn but the records
-CANDIDATES, MEMBER = (X[:400], Y[:400]), np.arange(400) % 2 == 0
-NETWORK, TRAINING = networks.mlp([40], 5, [64]), {"epochs": 30, "learning_rate": 0.2, "batch_size": 32}
+CANDIDATES = (X[:400], Y[:400])
+MEMBER = np.arange(400) % 2 == 0
+NETWORK = networks.mlp([40], 5, [64])
+TRAINING = {"epochs": 30, "learning_rate": 0.2, "batch_size": 32}
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +64,11 @@ def test_inversion():
 
 @pytest.mark.parametrize(("shift", "members"), [(0, 100), (1, 30), (4, 100)])
 def test_the_intervals_cover_the_truth(shift, members):
-    rng, member = np.random.default_rng(1), np.arange(400) < members
+    rng = np.random.default_rng(1)
+    member = np.arange(400) < members
     found = [attacks.success(rng.normal(size=400) + shift * member, member, 0.05) for _ in range(100)]
-    auc, rate = stats.norm.cdf(shift / 2**0.5), stats.norm.sf(stats.norm.isf(0.05) - shift)
+    auc = stats.norm.cdf(shift / 2**0.5)
+    rate = stats.norm.sf(stats.norm.isf(0.05) - shift)
     assert sum(each.auc.low <= auc <= each.auc.high for each in found) >= 90
     assert sum(each.true_positive_rate.low <= rate <= each.true_positive_rate.high for each in found) >= 95
 
@@ -72,6 +76,7 @@ def test_the_intervals_cover_the_truth(shift, members):
 def test_ties_and_perfect_scores():
     scores = np.random.default_rng(0).integers(3, size=400) + MEMBER
     assert attacks.success(scores, MEMBER).auc.value == pytest.approx(roc_auc_score(MEMBER, scores))
-    constant, perfect = attacks.success(np.zeros(400), MEMBER), attacks.success(MEMBER, MEMBER)
+    constant = attacks.success(np.zeros(400), MEMBER)
+    perfect = attacks.success(MEMBER, MEMBER)
     assert (constant.auc.value, constant.true_positive_rate.value) == (0.5, 0)
     assert perfect.auc.low < perfect.auc.value == perfect.true_positive_rate.value == 1

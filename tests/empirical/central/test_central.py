@@ -47,7 +47,8 @@ def test_subtracting_every_batch_once_leads_back_to_the_start(kind, memory):
 @pytest.mark.parametrize("memory", [0, 2**20])
 def test_subtracted_updates_are_overwritten(memory):
     model = empirical.Amnesiac(small(), epochs=3, batch_size=4, recovery=0, log_memory=memory, random_state=0).fit(X, Y)
-    log, before = model._now.state.log, set(model._now.state.log.used)
+    log = model._now.state.log
+    before = set(model._now.state.log.used)
     model.delete([0])
     dropped = [place for place in before - log.used if place < max(log.used)]
     assert dropped
@@ -97,7 +98,8 @@ def rare():
 
 @pytest.mark.parametrize(("method", "low", "high"), [("Amnesiac", 0, 0), ("Relabel", 0, 0.15), ("FineTune", 0.2, 0.9)])
 def test_a_class_is_forgotten_as_in_the_paper(rare, method, low, high):
-    model, threes = getattr(empirical, method).from_model(rare), DIGITS.y_test == 3
+    model = getattr(empirical, method).from_model(rare)
+    threes = DIGITS.y_test == 3
     assert accuracy(model, DIGITS.X_test[threes], 3) > 0.7
     release = model.delete_class(3)
     assert low <= accuracy(release, DIGITS.X_test[threes], 3) <= high
@@ -117,7 +119,8 @@ def test_relabelling_records_trains_on_wrong_copies():
 def test_single_gradient_unlearning_is_its_formula():
     network = small().double()
     model = empirical.UnrollingSGD(network, epochs=3, batch_size=8, sd_strength=0.5).fit(X, Y)
-    before, logits = model.release_.params, network(torch.tensor(X[5:7]).double())
+    before = model.release_.params
+    logits = network(torch.tensor(X[5:7]).double())
     (
         functional.cross_entropy(logits, torch.tensor(Y[5:7]), reduction="sum")
         + 0.5 * logits.std(1, correction=0).sum()
@@ -142,7 +145,8 @@ def test_the_verification_error_replays_the_history_and_is_second_order_in_the_r
 
 
 def test_the_top_singular_value_and_the_proxy_against_the_whole_hessian():
-    rows, labels = torch.tensor(X).double(), torch.tensor(Y)
+    rows = torch.tensor(X).double()
+    labels = torch.tensor(Y)
     network = Network(networks.mlp([20], 3, [4]).double(), (20,), torch.device("cpu"))
 
     def top(weights):

@@ -17,11 +17,9 @@ from empirical import data
 from empirical.data import download, formats
 
 rng = np.random.default_rng(0)
-GREY, COLOUR, LABELS = (
-    rng.integers(256, size=(6, 5, 4), dtype=np.uint8),
-    rng.integers(256, size=(6, 3, 32, 32), dtype=np.uint8),
-    np.uint8([0, 1, 2] * 2),
-)
+GREY = rng.integers(256, size=(6, 5, 4), dtype=np.uint8)
+COLOUR = rng.integers(256, size=(6, 3, 32, 32), dtype=np.uint8)
+LABELS = np.uint8([0, 1, 2] * 2)
 IDX = {
     name: struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
     for name, array in zip(download.IDX_FILES, (GREY, LABELS, GREY[:2], LABELS[:2]), strict=True)
@@ -152,7 +150,9 @@ def test_a_small_beta_gives_each_class_to_few_clients():
 
 
 def test_the_backdoor_touches_a_share_of_one_client():
-    X, y, owned = np.zeros((40, 3, 4, 4)), np.zeros(40, int), np.arange(40) < 10
+    X = np.zeros((40, 3, 4, 4))
+    y = np.zeros(40, int)
+    owned = np.arange(40) < 10
     rows, labels = data.plant_backdoor(X, y, owned)
     assert ((labels == 9).sum(), labels[10:].any(), X.any()) == (8, False, False)
     assert np.array_equal(rows.sum(axis=(1, 2, 3)), 12 * (labels == 9))

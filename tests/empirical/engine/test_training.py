@@ -25,7 +25,9 @@ class Written(nn.Module):
 
     def __init__(self, forward):
         super().__init__()
-        self.one, self.two, self.body = nn.Linear(64, 64), nn.Linear(64, 10, bias=False), forward
+        self.one = nn.Linear(64, 64)
+        self.two = nn.Linear(64, 10, bias=False)
+        self.body = forward
 
     def forward(self, x):
         return self.body(self, x.view(x.size(0), -1))
@@ -34,7 +36,8 @@ class Written(nn.Module):
 class Viewing(nn.Module):
     def __init__(self):
         super().__init__()
-        self.convolution, self.head = nn.Conv2d(1, 3, 3), nn.Linear(108, 10)
+        self.convolution = nn.Conv2d(1, 3, 3)
+        self.head = nn.Linear(108, 10)
 
     def forward(self, x):
         return self.head(self.convolution(x).view(len(x), -1))
@@ -76,7 +79,9 @@ NETWORKS = {
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_training_is_pytorchs_sgd(name):
-    module, X, rng = NETWORKS[name][0]().double(), torch.tensor(DIGITS.X[:60]).double(), np.random.default_rng(0)
+    module = NETWORKS[name][0]().double()
+    X = torch.tensor(DIGITS.X[:60]).double()
+    rng = np.random.default_rng(0)
     network = Network(module, DIGITS.shape, CPU)
     assert (network.chain is not None) == NETWORKS[name][1]
     models = [Batches.shuffled(np.arange(size), DIGITS.y[:size], 16, rng, 2) for size in (5, 60, 19)]
@@ -106,7 +111,8 @@ def test_an_epoch_has_each_record_once_in_even_batches(count, batch_size):
 
 def test_the_slopes_are_the_losses_derivatives():
     logits, teacher = torch.tensor(np.random.default_rng(0).normal(size=(2, 5, 4)))
-    logits, labels = logits.requires_grad_(), torch.arange(5) % 4
+    logits = logits.requires_grad_()
+    labels = torch.arange(5) % 4
     entropy = functional.cross_entropy(logits, labels, reduction="sum")
     for slope, value in [
         (losses.cross_entropy(logits, labels), entropy),

@@ -97,7 +97,8 @@ def test_an_honest_clients_leaving_does_not_ruin_the_model(backdoored, method):
 
 
 def test_remembered_records_go_even_when_a_few_hard_ones_pull_the_other_way():
-    network, rows = nn.Linear(1, 2, bias=False), np.ones((40, 1))
+    network = nn.Linear(1, 2, bias=False)
+    rows = np.ones((40, 1))
     network.weight.data = torch.tensor([[-4.0], [4.0]])
     model = empirical.FedAvg(network, rounds=0, random_state=0).fit(
         np.r_[rows, [[0]]], [1] * 38 + [0] * 3, clients=[0] * 40 + [1]
@@ -138,7 +139,8 @@ def test_patches_times_weights_are_the_layers_outputs_in_pieces_of_bounded_size(
 
 
 def test_the_subspace_is_the_leading_singular_vectors_and_the_factors_move_it():
-    network, rows = Network(nn.Linear(20, 3), (20,), torch.device("cpu")), torch.tensor(X)
+    network = Network(nn.Linear(20, 3), (20,), torch.device("cpu"))
+    rows = torch.tensor(X)
     vectors, values, _ = np.linalg.svd(np.c_[X, np.ones(60)].T)
     leading = vectors[:, : np.searchsorted(np.cumsum(values**2) / (values**2).sum(), 0.9) + 1]
     plain, scaled = (

@@ -25,8 +25,10 @@ def test_the_levels_of_the_two_client_example(ranges, levels):
 
 
 def test_many_clients_get_feasible_levels_that_beat_equal_ones():
-    channel, ranges = Channel(np.geomspace(0.1, 1000, 300), 150), np.geomspace(1, 3, 300)
-    chosen, equal = channel.best_levels(ranges), channel.equal_levels()
+    channel = Channel(np.geomspace(0.1, 1000, 300), 150)
+    ranges = np.geomspace(1, 3, 300)
+    chosen = channel.best_levels(ranges)
+    equal = channel.equal_levels()
     assert channel.carries(chosen)
     assert not channel.carries(equal + 1)
     assert ((ranges / (chosen - 1)) ** 2).sum() < 0.9 * ((ranges / (equal - 1)) ** 2).sum()
@@ -50,7 +52,8 @@ def test_each_records_gradient_is_clipped(module):
             for row, label in zip(torch.tensor(X), torch.tensor(Y), strict=True)
         ]
     )
-    clip, network = float(gradients.norm(dim=1).median()), Network(module, (20,), torch.device("cpu"))
+    clip = float(gradients.norm(dim=1).median())
+    network = Network(module, (20,), torch.device("cpu"))
     found = clipping.clipped_sum(network, network.initial, torch.tensor(X), torch.tensor(Y), losses.cross_entropy, clip)
     torch.testing.assert_close(found.float(), gradients.renorm(2, 0, clip).sum(0), atol=1e-4, rtol=0)
 
