@@ -23,9 +23,10 @@ lock:  # needs uv
 	uv pip compile --quiet --universal --upgrade --prerelease disallow --no-header --no-annotate \
 		--python-version $(VERSION) --extra dev --output-file requirements.lock pyproject.toml
 
-# An environment that another Python made is replaced.
-.venv/python-$(VERSION):
-	@$(PYTHON) -c '' 2>/dev/null || { echo "This needs Python $(VERSION): run 'uv python install $(VERSION)' or 'pyenv install $(VERSION)', or 'make PYTHON=/path/to/python'." >&2; exit 1; }
+# An environment is replaced if another Python made it, or if its Python is gone.
+$(BIN)/python: ;
+.venv/python-$(VERSION): $(BIN)/python
+	@$(PYTHON) --version 2>/dev/null | grep -qF 'Python $(VERSION).' || { echo "This needs Python $(VERSION): run 'uv python install $(VERSION)' or 'pyenv install $(VERSION)', or 'make PYTHON=/path/to/python'." >&2; exit 1; }
 	$(PYTHON) -m venv --clear .venv
 	touch $@
 
