@@ -46,7 +46,11 @@ def a_third_of_the_levels(patch):
 
 @fault("levels-feasible")
 def only_the_total_capacity_is_checked(patch):
-    wrap(patch, Channel, "spare_capacity", lambda original, *args: (original(*args)[0], original(*args)[1][..., -1:]))
+    def spare_capacity(original, *args, **kwargs):
+        order, spare = original(*args, **kwargs)
+        return order, spare[..., -1:]
+
+    wrap(patch, Channel, "spare_capacity", spare_capacity)
 
 
 @fault("levels-optimal")
