@@ -180,7 +180,7 @@ class _LevelSearch:
             queue = queue[turns:]
             if len(queue):
                 blocked = queue[0]
-                order, spare = self._channel.spare_capacity(np.log(levels), first=blocked)
+                order, spare = self._channel.spare_capacity(np.log(levels), blocked)
                 levels[blocked] *= math.exp(max(spare.min(), 0))
                 saturated = order[: spare.argmin() + 1]
                 queue = queue[~np.isin(queue, saturated)]
