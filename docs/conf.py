@@ -1,7 +1,9 @@
 """Sphinx's settings. Build the manual with `make docs`."""
 
+import inspect
 import re
 import tomllib
+from annotationlib import Format
 from pathlib import Path
 
 _package = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -22,7 +24,7 @@ autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give the types in words
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # which allows several names on one line
 toc_object_entries_show_parents = "hide"
 
 html_title = f"{project} {release}"
@@ -35,5 +37,14 @@ def _keep_bars(app, what, name, obj, options, lines):
     lines[:] = [re.sub(r"\|(?=\S)|(?<=\S)\|", "\N{DIVIDES}", line) for line in lines]
 
 
+def _show_init(app, what, name, obj, options, shown, returns):
+    """For a class with a catch-all `__new__`, autodoc would show that and hide the settings."""
+    if what == "class" and inspect.isfunction(obj.__init__):
+        _, *settings = inspect.signature(obj.__init__, annotation_format=Format.STRING).parameters.values()
+        return str(inspect.Signature([each.replace(annotation=each.empty) for each in settings])), None
+    return None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", _show_init)
     app.connect("autodoc-process-docstring", _keep_bars)
