@@ -129,6 +129,7 @@ BRIEF = {
     "contrast": "--size 100 --seeds 1 --rounds 1 --recovery 0 --epochs 1 --shadows 4 --requests 1 --jobs 1",
 }
 MINE = """
+import certified
 def make(loss): return certified.Retrain(loss)
 def build(shape, classes, seed):
     from empirical import networks
