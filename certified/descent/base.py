@@ -23,7 +23,7 @@ from certified.lifecycle.state import State, saved_certificate, saved_state, sna
 from certified.losses import Loss
 from certified.losses.description import describe, rebuild
 
-type DescentState[SecretT] = State[Names | None, None, DescentRelease, SecretT | None]
+type DescentState[SecretT] = State[Names | None, None, DescentRelease, SecretT | None, Records]
 
 
 class Centre(NamedTuple):
@@ -99,7 +99,7 @@ class ConvexUnlearner(Keeper[DescentRelease]):
         del matrix
         arrivals = self._arrivals(X, y, ids, size)
         state: DescentState[Any] = State(
-            records=Records(rows, self.loss.encode(y), arrivals.ids),
+            records=Records(rows, self.loss.encode(y), list(arrivals.ids)),
             index_labels=arrivals.labels,
             next_id=arrivals.next_id,
             schema=column_names(X),
@@ -131,7 +131,7 @@ class ConvexUnlearner(Keeper[DescentRelease]):
         state = self._current()
         rows = self.loss.rows(aligned(X, state.schema), state.records.columns - self.loss.fit_intercept)
         arrivals = self._arrivals(X, y, ids, rows.shape[0], state)
-        edit = state.records.addition(rows, self.loss.encode(y), arrivals.ids)
+        edit = state.records.addition(rows, self.loss.encode(y), list(arrivals.ids))
         return self._serve(state, edit, started, arrivals)
 
     def _column_names(self, state: DescentState[Any]) -> Names | None:

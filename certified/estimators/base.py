@@ -1,31 +1,43 @@
-"""What the estimators share: inputs, requests, the window's refit and saving."""
+"""What the estimators share: inputs, requests and saving."""
 
 import time
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from certified.errors import CertificationError, NotFittedError, flag
-from certified.estimators.links import Link
-from certified.estimators.publishing import Engine, Plan, publish
-from certified.estimators.reading import read_labels
+from certified.errors import CertificationError, NotFittedError, flag, optional_seed, real
+from certified.estimators.encoding.reading import read_labels
+from certified.estimators.encoding.schema import Schema
+from certified.estimators.proof.losses.base import Loss
+from certified.estimators.proof.prover import Prover, Settings
+from certified.estimators.publishing import EstimatorCentre, publish, starting_point
+from certified.estimators.records import Edit, SlottedRecords
 from certified.estimators.release import LinearRelease
-from certified.estimators.scales import Tally
-from certified.estimators.schema import Schema
 from certified.estimators.scikit_learn import BaseEstimator, EstimatorNotFittedError
+from certified.estimators.search.solver import Solver
 from certified.lifecycle.base import Keeper, Outcome
 from certified.lifecycle.files import SeenFiles, Snapshot
 from certified.lifecycle.frames import Names, is_frame
-from certified.lifecycle.inputs import Array, Ids, Matrix, features
+from certified.lifecycle.inputs import Array, Id, Ids, Matrix, features
 from certified.lifecycle.lock import Guard, exclusive
-from certified.lifecycle.records import Edit, Records
 from certified.lifecycle.state import State, saved_certificate, saved_state, snapshot_of
 
-type EstimatorState = State[Schema, Plan, LinearRelease, Engine | None]
+MAX_PARAMETERS = 2**26
+MAX_SCORES = 2**28  # records × classes, since a few arrays of that size are kept
 
 _NOT_SETTINGS = ("_state", "_journal", "_guard", "_seen", "observer")
+_FORMAT_1_SETTINGS = ("epsilon", "delta", "window")
+
+
+class Plan(NamedTuple):
+    """The settings of the last fit."""
+
+    given: dict[str, Any]
+    checked: Settings
+
+
+type EstimatorState = State[Schema, Plan, LinearRelease, Solver | None, SlottedRecords]
 
 
 class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
@@ -37,10 +49,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
     _classification: bool
     _setting_names: tuple[str, ...]
     fit_intercept: bool
-    epsilon: float
-    delta: float
     noise: float
-    window: int
     random_state: int | None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -51,29 +60,26 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         return model
 
     @abstractmethod
-    def _weight(self) -> float:
-        """C, checked."""
+    def _alpha(self) -> float:
+        """The penalty's strength, checked."""
 
     @abstractmethod
-    def _link(self, schema: Schema) -> Link: ...
-
-    @abstractmethod
-    def _spread(self, tally: Tally, schema: Schema) -> tuple[float, float]:
-        """The targets' mean, and the size of a typical score: 0 if the model is that mean, or one class."""
+    def _loss(self, schema: Schema) -> Loss: ...
 
     def _make_plan(self) -> Plan:
-        flag("fit_intercept", self.fit_intercept)
-        given = tuple(getattr(self, name) for name in self._setting_names)
-        return Plan.checked(given, self._weight(), self.epsilon, self.delta, self.noise, self.window, self.random_state)
-
-    def _fitted_settings(self, state: EstimatorState) -> dict[str, Any]:
-        return dict(zip(self._setting_names, state.plan.given, strict=True))
+        checked = Settings(
+            alpha=self._alpha(),
+            intercept=flag("fit_intercept", self.fit_intercept),
+            noise=real("noise", self.noise, 1e-12, 1e6, closed=True),
+            seed=optional_seed(self.random_state),
+        )
+        return Plan({name: getattr(self, name) for name in self._setting_names}, checked)
 
     def _not_fitted(self) -> NotFittedError:
         return EstimatorNotFittedError(*super()._not_fitted().args)
 
     def _blank(self) -> Self:
-        return type(self)(**self.get_params(deep=False) | self._fitted_settings(self._current()))
+        return type(self)(**self.get_params(deep=False) | self._current().plan.given)
 
     def _column_names(self, state: EstimatorState) -> Names | None:
         return state.schema.names
@@ -100,20 +106,18 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         plan = self._make_plan()
         table = X if is_frame(X) else features(X)
         blank = Schema.empty(table, bool(self.fit_intercept), self._classification)
-        schema, matrix, targets = _parse(blank, table, y)
+        schema, matrix, targets = self._parse(blank, table, y, held=0)
         arrivals = self._arrivals(X, y, ids, len(targets))
         if not arrivals.ids or len(arrivals.ids) != len(targets):
             raise ValueError(
                 f"fit needs at least one record, and one id for each: there are {len(targets)} and {len(arrivals.ids)}"
             )
-        records, engine = self._gather(schema.chunks(matrix, targets, arrivals.ids), schema)
         state: EstimatorState = State(
-            records=records,
+            records=SlottedRecords(schema, lambda: [(matrix, targets)], arrivals.ids),
             index_labels=arrivals.labels,
             next_id=arrivals.next_id,
             schema=schema,
             plan=plan,
-            secret=engine,
         )
         self._start(state, started)
         return self
@@ -137,71 +141,106 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         """
         started = time.perf_counter()
         state = self._current()
-        schema, matrix, targets = _parse(state.schema, X, y)
+        schema, matrix, targets = self._parse(state.schema, X, y, held=len(state.records))
         arrivals = self._arrivals(X, y, ids, len(targets), state)
-        if schema is not state.schema:
-            state = self._reshaped(state, schema)
-        edit = state.records.addition(schema.rows(matrix), targets, arrivals.ids)
+        if schema is not state.schema or not state.records.table.admits(matrix):
+            state = state._replace(records=state.records.copy(schema, matrix), schema=schema, secret=None)
+        edit = state.records.addition(matrix, targets, arrivals.ids)
         return self._serve(state, edit, started, arrivals)
 
-    def _gather(self, chunks: Iterable[tuple[Matrix, Array, Any]], schema: Schema) -> tuple[Records, Engine]:
-        tally = Tally(schema.columns + schema.intercept, self._classification)
+    @exclusive
+    def purge(self) -> None:
+        """Drop the secret state from memory. The next request rebuilds it, starting from the last release."""
+        state = self._current()
+        # The table remembers which columns its deleted records had, and how large they were.
+        self._state = state._replace(records=state.records.copy(), secret=None)
 
-        def counted() -> Iterator[tuple[Matrix, Array, Any]]:
-            for chunk in chunks:
-                tally.update(*chunk[:2], 1)
-                yield chunk
+    def _parse(self, schema: Schema, X: Any, y: Any, held: int) -> tuple[Schema, Matrix, Array]:
+        """The schema with any new categories and classes, and the records as it encodes them."""
+        labels = read_labels(y, schema.classes)
+        table = schema.read(X)
+        schema = schema.including(table, labels)
+        targets = schema.targets(labels)
+        outputs = self._loss(schema).outputs
+        if (schema.columns + schema.intercept) * outputs > MAX_PARAMETERS:
+            raise ValueError(
+                f"{schema.columns:,} columns and {outputs:,} outputs make more than {MAX_PARAMETERS:,} parameters"
+            )
+        if (held + len(targets)) * outputs > MAX_SCORES:
+            raise ValueError(f"the number of records times that of classes is above {MAX_SCORES:,}")
+        matrix = schema.matrix(table)
+        if matrix.shape[0] != len(targets):
+            raise ValueError(f"X and y have different lengths: {matrix.shape[0]}, {len(targets)}")
+        return schema, matrix, targets
 
-        return Records.gather(counted()), Engine(tally)
+    def _new_solver(self, state: EstimatorState, warm: bool) -> Solver:
+        """With `warm`, it starts from the last release, if that has the same columns and classes."""
+        schema = state.schema
+        table = state.records.table
+        classes = None if schema.classes is None else len(schema.classes)
+        prover = Prover(table, self._loss(schema), classes, state.plan.checked)
+        if warm and state.release is not None and state.release.schema == schema:
+            return Solver(prover, starting_point(state.release, table))
+        return Solver(prover)
 
-    def _reshaped(self, state: State, schema: Schema) -> State:
-        """A category or a class has come or gone, so the records are encoded again."""
-        chunks = ((*schema.convert(state.schema, rows, targets), ids) for rows, targets, ids in state.records.chunks())
-        records, engine = self._gather(chunks, schema)
-        return state._replace(records=records, schema=schema, secret=engine)
+    def _arrange(self, state: EstimatorState, edit: Edit) -> EstimatorState:
+        solver = state.secret
+        table = state.records.table
+        if solver is None:
+            solver = self._new_solver(state, warm=True)
+            state = state._replace(secret=solver)
+            emptied = True
+        else:
+            emptied = solver.edit(edit.slots, 1 if edit.added else -1)
+        schema = state.schema
+        if emptied and edit.removed:
+            tally = solver.prover.tally
+            schema = schema.only(table.layout.columns[tally.sums[:-1, 1] != 0], tally.class_counts)
+        # Passes read the empty slots too, so there are never more of them than of records.
+        if schema is not state.schema or table.used > 2 * table.count + 64:
+            state = state._replace(records=state.records.copy(schema), schema=schema)
+            state = state._replace(secret=self._new_solver(state, warm=True))
+        return state
 
-    def _engine(self, state: State) -> Engine:
-        if state.secret is not None:
-            return state.secret
-        tally = Tally(state.records.columns, self._classification)
-        for rows, targets, _ in state.records.blocks():
-            tally.update(rows, targets, 1)
-        return Engine(tally)
+    def _unlearn(self, state: EstimatorState, edit: Edit) -> Outcome:
+        solver = state.secret
+        assert solver is not None
+        refit = solver.cold
+        solver.solve()
+        if solver.prover.rounded is None:  # what deleted records left in the solver or the table may be the cause
+            state.records.table.remeasure()
+            return self._learn(state, "request")
+        return self._outcome(state, solver, refit)
 
-    def _arrange(self, state: State, edit: Edit) -> State:
-        if state.secret is None:
-            state = state._replace(secret=self._engine(state))
-        elif len(edit.targets):
-            state.secret.tally.update(edit.rows, edit.targets, 1 if edit.added else -1)
-        schema, tally = state.schema, state.secret.tally
-        if edit.removed:
-            schema = schema.only(schema.categories and tally.bands[0], tally.classes)
-        return state if schema is state.schema else self._reshaped(state, schema)
+    def _learn(self, state: EstimatorState, purpose: str) -> Outcome:
+        solver = self._new_solver(state, warm=False)
+        solver.solve()
+        return self._outcome(state, solver, refit=True)
 
-    def _unlearn(self, state: State, edit: Edit) -> Outcome:
-        if state.request % state.plan.window == 0:
-            state.secret.solver = None
-            state.records.sort()
-        elif state.secret.solver is not None:
-            try:
-                return self._solve(state, "request", edit)
-            except CertificationError:  # what a deleted outlier left in the solver may be the cause
-                state.secret.solver = None
-        return self._learn(state, "request")
-
-    def _learn(self, state: State, purpose: str) -> Outcome:
-        return self._solve(state._replace(secret=self._engine(state)), purpose, None)
-
-    def _solve(self, state: State, purpose: str, edit: Edit | None) -> Outcome:
-        target = self._spread(state.secret.tally, state.schema)
-        return publish(state, self._link(state.schema), *target, purpose, edit, observed=self.observer is not None)
+    def _outcome(self, state: EstimatorState, solver: Solver, refit: bool) -> Outcome:
+        prover = solver.prover
+        if prover.rounded is None:
+            raise CertificationError(
+                "the optimum could not be located precisely enough to round it. Strengthen the penalty, drop columns "
+                "that repeat others, or divide columns of very large values by a constant"
+            )
+        release = publish(prover.rounded, state.records, state.request)
+        centre = None if self.observer is None else EstimatorCentre.of(prover, state.records, release)
+        gradients = prover.gradients
+        prover.gradients = 0
+        return Outcome(release, centre, solver, gradients, refit)
 
     def _settings(self) -> dict[str, Any]:
         # With the attributes that scikit-learn or a caller has set, as scikit-learn's own pickles have.
         return {name: value for name, value in vars(self).items() if name not in _NOT_SETTINGS}
 
     def _configure(self, settings: dict[str, Any]) -> None:
-        self.__dict__.update(settings)
+        self.__dict__.update(type(self)().get_params() | _without_format_1(settings))
+
+    @classmethod
+    def _from_format_1(cls, snapshot: Snapshot) -> Snapshot:
+        header, arrays = super()._from_format_1(snapshot)
+        return Snapshot(header | {"settings": _without_format_1(header["settings"])}, arrays)
 
     @classmethod
     def _unfitted(cls, snapshot: Snapshot) -> Self:  # type: ignore[override]
@@ -212,7 +251,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
             return None
         snapshot = snapshot_of(self._state)
         snapshot.header["schema"] = self._state.schema.to_json()
-        settings = self._fitted_settings(self._state)
+        settings = self._state.plan.given
         snapshot.header["settings"] = {name: np.asarray(value).tolist() for name, value in settings.items()}
         return snapshot
 
@@ -223,7 +262,11 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         release = None
         if (certificate := saved_certificate(snapshot)) is not None:
             release = LinearRelease(arrays["params"], arrays["scales"], arrays.get("active"), schema, certificate)
-        self._state = saved_state(snapshot, schema, plan, release)
+
+        def records(rows: Matrix, targets: Array, ids: list[Id]) -> SlottedRecords:
+            return SlottedRecords(schema, lambda: [(rows[:, : schema.columns], targets)], ids)
+
+        self._state = saved_state(snapshot, schema, plan, release, records)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
@@ -262,13 +305,5 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         return np.array(self._current().schema.feature_names, dtype=object)
 
 
-def _parse(schema: Schema, X: Any, y: Any) -> tuple[Schema, Matrix, Array]:
-    """The schema with any new categories and classes, and the records as it encodes them."""
-    labels = read_labels(y, schema.classes)
-    table = schema.read(X)
-    schema = schema.including(table, labels)
-    matrix = schema.matrix(table)
-    targets = schema.targets(labels)
-    if matrix.shape[0] != len(targets):
-        raise ValueError(f"X and y have different lengths: {matrix.shape[0]}, {len(targets)}")
-    return schema, matrix, targets
+def _without_format_1(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in _FORMAT_1_SETTINGS}

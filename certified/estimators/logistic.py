@@ -1,4 +1,4 @@
-"""Logistic regression with certified deletion."""
+"""Logistic regression with exact deletion."""
 
 from typing import Any
 
@@ -6,52 +6,70 @@ import numpy as np
 
 from certified.errors import real
 from certified.estimators.base import CertifiedEstimator
-from certified.estimators.links import Link, Logit, Softmax
-from certified.estimators.scales import Tally
-from certified.estimators.schema import Schema
+from certified.estimators.encoding.schema import Schema
+from certified.estimators.proof.losses import logit, softmax
+from certified.estimators.proof.losses.base import Loss
 from certified.estimators.scikit_learn import ClassifierMixin
 from certified.lifecycle.inputs import Array
 
 
 class LogisticRegression(ClassifierMixin, CertifiedEstimator):
-    """Minimises C Σ log-loss + |θ|²/2, binary or multinomial, with certified `add` and `delete`.
+    """Logistic regression, binary or multinomial, whose deletions equal retraining to the bit.
 
-    The intercept is penalised, as in liblinear. (`epsilon`, `delta`) covers all releases from a record's deletion
-    onward together. `noise` is the typical change that it makes to a record's score. The model is refitted at every
-    `window`-th request. `random_state` is for tests: it makes the certificate promise nothing.
+    It minimises scikit-learn's objective, Σ log-loss + alpha ‖w‖²/2, and releases the optimum rounded to a grid. After
+    any additions and deletions the parameters are those of a fresh `fit` on the current records.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the penalty's strength, from 1e-30 to 1e30.
+    alpha : float, optional
+        The penalty's strength, 1/C. Give one of the two.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept b, which is not penalised.
+    noise : float, default=0.01
+        The typical change that the rounding makes to a record's score. It is less where the scores vary little.
+    random_state : int, optional
+        Salts the rounding. Models with equal records and settings are equal, whatever it is. Whoever knows it, the other
+        records and an earlier release can test a guess at a deleted record, so it is in no release; to keep it secret,
+        pass `secrets.randbits(64)`.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1]
+    >>> release = LogisticRegression().fit(X, y).delete(0)
+    >>> release.params.tobytes() == LogisticRegression().fit(X[1:], y[1:]).release_.params.tobytes()
+    True
     """
 
     _classification = True
-    _setting_names = "C", "fit_intercept", "epsilon", "delta", "noise", "window", "random_state"
+    _setting_names = "C", "alpha", "fit_intercept", "noise", "random_state"
 
     def __init__(
         self,
         C: float = 1.0,
         *,
+        alpha: float | None = None,
         fit_intercept: bool = True,
-        epsilon: float = 1.0,
-        delta: float = 1e-6,
         noise: float = 0.01,
-        window: int = 1024,
         random_state: int | None = None,
     ) -> None:
         self.C = C
+        self.alpha = alpha
         self.fit_intercept = fit_intercept
-        self.epsilon = epsilon
-        self.delta = delta
         self.noise = noise
-        self.window = window
         self.random_state = random_state
 
-    def _weight(self) -> float:
-        return real("C", self.C, 1e-30, 1e30)
+    def _alpha(self) -> float:
+        if self.alpha is None:
+            return 1 / real("C", self.C, 1e-30, 1e30, closed=True)
+        if self.C != 1:
+            raise ValueError("give C or alpha, not both: alpha is 1/C")
+        return real("alpha", self.alpha, 1e-30, 1e30, closed=True)
 
-    def _link(self, schema: Schema) -> Link:
+    def _loss(self, schema: Schema) -> Loss:
         classes = len(schema.classes or ())
-        return Softmax(classes) if classes > 2 else Logit()
-
-    def _spread(self, tally: Tally, schema: Schema) -> tuple[float, float]:
-        return 0.0, float(len(schema.classes or ()) > 1)
+        return softmax.loss(classes) if classes > 2 else logit.LOSS
 
     @property
     def classes_(self) -> Any:

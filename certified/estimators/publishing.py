@@ -1,123 +1,99 @@
-"""From an estimator's current records to a release with its certificate."""
+"""Between the prover's parameters, which follow the stored columns, and a release, which follows the design's."""
 
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from certified.descent.constants import MAX_PARAMETERS
-from certified.errors import CertificationError, integer, optional_seed, real
-from certified.estimators.links import UNIT, Link
-from certified.estimators.newton import Solver, fits_hessian
-from certified.estimators.problem import Problem
+from certified.estimators.encoding.schema import Schema
+from certified.estimators.proof.prover import Prover
+from certified.estimators.proof.rounding import Rounded
+from certified.estimators.proof.table import Table
+from certified.estimators.records import SlottedRecords
 from certified.estimators.release import LinearRelease
-from certified.estimators.scales import Tally
-from certified.lifecycle.base import Outcome
 from certified.lifecycle.inputs import Array, Matrix
-from certified.lifecycle.records import Edit
-from certified.lifecycle.state import State
-from certified.mechanism import sampler as noise
-from certified.mechanism.calibration import SAMPLER_ERROR, Mechanism
 from certified.release import Certificate
 
 COVERS = (
-    "All releases from a record's deletion onward together, against those of the same stream without the record and "
-    "with its requests left empty. The settings, the types of the columns and labels, and the number of requests are public. "
-    "Earlier releases are not covered."
+    "Every release from a record's deletion onward, for any requests: the parameters are those of a fresh fit on the "
+    "current records, to the bit. The settings, the types of the columns and labels, and the number of requests are "
+    "public. Earlier releases are not covered."
 )
-THEOREM = "The window theorem of docs/estimator-theory.md"
+THEOREM = "The correctly rounded optimum, docs/theory/estimators.md"
 
 
-class Plan(NamedTuple):
-    """The checked settings."""
-
-    given: tuple[Any, ...]
-    weight: float  # C
-    noise: float
-    promise: tuple[float, float]
-    shift: float  # of one release, in units of σ
-    capacity: int  # the parameters a release for which the sampler's error is paid
-    window: int
-    seed: int | None
-
-    @classmethod
-    def checked(
-        cls, given: tuple[Any, ...], weight: float, epsilon: Any, delta: Any, noise: Any, window: Any, seed: Any
-    ) -> "Plan":
-        epsilon, delta = real("epsilon", epsilon, 0, 1e100), real("delta", delta, 0, 1)
-        window, seed = integer("window", window, 1, 2**20), optional_seed(seed)
-        # An eighth of ε at most pays for the sampler's rounding, whatever the number of parameters turns out to be.
-        capacity = min(int(min(epsilon, 1000) / (16 * SAMPLER_ERROR * window)), MAX_PARAMETERS)
-        shift = Mechanism.calibrate(epsilon, delta, max(capacity, 1) * window).shift / math.sqrt(window)
-        return cls(given, weight, real("noise", noise, 0, 1e30), (epsilon, delta), shift, capacity, window, seed)
+def publish(rounded: Rounded, records: SlottedRecords, request: int) -> LinearRelease:
+    schema = records.schema
+    certificate = Certificate(0.0, 0.0, rounded.sigma, 0.0, 0.0, request, len(records), None, COVERS, THEOREM)
+    params, scales, _ = rounded
+    stored = records.table.layout.columns
+    active = None
+    # Which columns are stored depends on deleted records, so it must not show.
+    if not schema.dense:
+        kept = np.isfinite(scales)
+        kept[-1] = schema.intercept
+        active = np.append(stored, schema.columns)[kept]
+        params = params.compress(kept, axis=0)
+        scales = scales[kept]
+    elif len(stored) < schema.columns:
+        params = _spread_out(params, stored, schema, 0.0)
+        scales = _spread_out(scales, stored, schema, np.inf)
+    elif not schema.intercept:
+        params = params[:-1]
+        scales = scales[:-1]
+    return LinearRelease(params.T, scales, active, schema, certificate)
 
 
-@dataclasses.dataclass
-class Engine:
-    """The secret state."""
+def _spread_out(values: Array, stored: Array, schema: Schema, absent: float) -> Array:
+    found = np.full((schema.columns + 1, *values.shape[1:]), absent)
+    found[stored] = values[:-1]
+    found[-1] = values[-1]
+    return found[: schema.columns + schema.intercept]
 
-    tally: Tally
-    solver: Solver | None = None
+
+def starting_point(release: LinearRelease, table: Table) -> Array:
+    """A release's parameters, for a table of the same schema."""
+    params = release.params.reshape(len(release.params), -1)
+    start = np.zeros((table.width + 1, params.shape[1]))
+    start[:-1] = params[table.layout.columns]
+    if release.schema.intercept:
+        start[-1] = params[-1] + (table.layout.shift[:, None] * start[:-1]).sum(axis=0)
+    return start - start.mean(axis=1, keepdims=True) * (start.shape[1] > 1)
 
 
 class EstimatorCentre(NamedTuple):
-    """A release before its noise, which is within `bound` of the optimum in the norm of `distance`."""
+    """For an observer: the estimate of the optimum that was rounded. The optimum is within `bound`, by `distance`."""
 
     model: LinearRelease
     bound: float
-    weight: float  # C, or 1/alpha
+    alpha: float
     data: Callable[[], tuple[Matrix, Array]]  # the encoded rows, with the intercept's column, and the targets
+
+    @classmethod
+    def of(cls, prover: Prover, records: SlottedRecords, release: LinearRelease) -> "EstimatorCentre":
+        alpha = prover.objective.alpha
+        if prover.rounded is None or prover.enclosure is None or prover.anchor is None:
+            return cls(release, 0.0, alpha, records.everything)
+        move, radius, lengths = prover.enclosure
+        shift = records.table.layout.shift[:, None]
+        varies = np.isfinite(prover.rounded.scales)[:, None]
+        params = prover.anchor.point[0] + move
+        errors = radius * lengths + 2.0**-50 * np.abs(params)
+        # A constant column's coefficient is 0, and is released as that.
+        params[-1] -= (shift * (params * varies)[:-1]).sum(axis=0)
+        errors[-1] += (np.abs(shift) * (errors * varies)[:-1]).sum(axis=0)
+        bound = math.sqrt(np.square(errors * np.where(varies, prover.rounded.scales[:, None], 0)).sum())
+        unrounded = publish(prover.rounded._replace(params=params * varies), records, 0)
+        return cls(dataclasses.replace(release, values=unrounded.values), bound, alpha, records.everything)
 
     @property
     def params(self) -> Array:
         return self.model.params
 
     def distance(self, other: Array) -> float:
-        """|S(params − other)|, over the columns that are not all zero."""
+        """The length of `params − other`, with each row multiplied by its scale. Constant columns do not count."""
         scales = np.where(np.isinf(self.model.scales), 0, self.model.scales)
-        return float(
-            np.linalg.norm((self.params - other) * self.model.shaped(np.broadcast_to(scales, self.model.values.shape)))
-        )
-
-
-def publish(
-    state: State, link: Link, mean: float, spread: float, purpose: str, edit: Edit | None, *, observed: bool
-) -> Outcome:
-    """Solve, add noise and certify: from the engine's solver if there is an edit for it to follow, and otherwise from zero."""
-    engine, schema, plan, records = state.secret, state.schema, state.plan, state.records
-    scales = engine.tally.scales(not schema.dense and not fits_hessian(0, records.columns, link.outputs))
-    if records.columns * link.outputs > MAX_PARAMETERS or len(scales.columns) * link.outputs > plan.capacity:
-        raise CertificationError(
-            f"there are too many parameters: at most {MAX_PARAMETERS:,}, and noise on {plan.capacity:,} at this "
-            "epsilon and window. Lowering window raises the second limit"
-        )
-    sigma = plan.noise * spread / scales.row_length if scales.row_length else 0.0
-    sigma = sigma and max(sigma, 64 * UNIT * abs(mean) / plan.shift)  # float64 must hold an intercept that finely
-    distance, bound, gradients, sizes = sigma * plan.shift / 2, 0.0, 0, scales.columns
-    if sigma == 0:
-        engine.solver, centre = None, np.zeros((link.outputs, len(sizes)))
-        centre[:, len(sizes) - schema.intercept :] = mean
-        values = centre
-    else:
-        if edit is None or scales.active is not None:
-            old = None if edit is None else engine.solver
-            free = schema.intercept and schema.classes is None
-            engine.solver = Solver(Problem(records, link, plan.weight, free, scales, mean), scales, old)
-        else:
-            engine.solver.follow(edit, scales)
-        centre, bound, gradients = engine.solver.certified(scales, distance)
-        values = noise.perturb(centre * sizes, sigma, noise.entropy(plan.seed, "noise", purpose, state.request))
-        if not scales.squares[scales.squares.argmin()]:
-            sizes = np.where(scales.squares > 0, sizes, np.inf)
-        values = values / sizes + 0.0
-    epsilon, delta = plan.promise
-    promise = Certificate(
-        epsilon, delta, sigma, distance, 2 * distance, state.request, len(records), None, COVERS, THEOREM
-    )
-    release, seen = LinearRelease(values, sizes, scales.active, schema, promise.under(plan.seed)), None
-    if observed:
-        exact = dataclasses.replace(release, values=centre)
-        seen = EstimatorCentre(exact, bound, plan.weight, lambda: records.take(records.ids))
-    return Outcome(release, seen, engine, gradients, edit is None)
+        weights = self.model.shaped(np.broadcast_to(scales, self.model.values.shape))
+        return float(np.linalg.norm((self.params - other) * weights))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from certified.estimators.schema import Schema
+from certified.estimators.encoding.schema import Schema
 from certified.lifecycle.inputs import Array
 from certified.release import Certificate, Release, frozen
 

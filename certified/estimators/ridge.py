@@ -1,49 +1,58 @@
-"""Ridge regression with certified deletion."""
+"""Ridge regression with exact deletion."""
 
 from certified.errors import real
 from certified.estimators.base import CertifiedEstimator
-from certified.estimators.links import Identity, Link
-from certified.estimators.scales import Tally
-from certified.estimators.schema import Schema
+from certified.estimators.encoding.schema import Schema
+from certified.estimators.proof.losses import squared
+from certified.estimators.proof.losses.base import Loss
 from certified.estimators.scikit_learn import RegressorMixin
 
 
 class Ridge(RegressorMixin, CertifiedEstimator):
-    """Minimises |y − Xw − b|² + alpha |w|² for one target, with certified `add` and `delete`.
+    """Ridge regression of one target, whose deletions equal retraining to the bit.
 
-    `noise` is the typical change that it makes to a prediction, relative to the targets' standard deviation. The
-    other settings are those of `LogisticRegression`.
+    It minimises scikit-learn's objective, ‖y − Xw − b‖² + alpha ‖w‖², and releases the optimum rounded to a grid. After
+    any additions and deletions the parameters are those of a fresh `fit` on the current records.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The penalty's strength, from 1e-30 to 1e30.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept b, which is not penalised.
+    noise : float, default=0.003
+        The typical change that the rounding makes to a prediction, relative to the residuals' standard deviation.
+    random_state : int, optional
+        Salts the rounding. Models with equal records and settings are equal, whatever it is. Whoever knows it, the other
+        records and an earlier release can test a guess at a deleted record, so it is in no release; to keep it secret,
+        pass `secrets.randbits(64)`.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [9.0, 1.1, 1.9, 3.2]
+    >>> release = Ridge().fit(X, y).delete(0)
+    >>> release.params.tobytes() == Ridge().fit(X[1:], y[1:]).release_.params.tobytes()
+    True
     """
 
     _classification = False
-    _setting_names = "alpha", "fit_intercept", "epsilon", "delta", "noise", "window", "random_state"
+    _setting_names = "alpha", "fit_intercept", "noise", "random_state"
 
     def __init__(
         self,
         alpha: float = 1.0,
         *,
         fit_intercept: bool = True,
-        epsilon: float = 1.0,
-        delta: float = 1e-6,
         noise: float = 0.003,
-        window: int = 1024,
         random_state: int | None = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
-        self.epsilon = epsilon
-        self.delta = delta
         self.noise = noise
-        self.window = window
         self.random_state = random_state
 
-    def _weight(self) -> float:
-        return 1 / real("alpha", self.alpha, 1e-30, 1e30)
+    def _alpha(self) -> float:
+        return real("alpha", self.alpha, 1e-30, 1e30, closed=True)
 
-    def _link(self, schema: Schema) -> Link:
-        return Identity()
-
-    def _spread(self, tally: Tally, schema: Schema) -> tuple[float, float]:
-        mean, deviation = tally.moments()
-        spread = deviation or (0.0 if schema.intercept else abs(mean))
-        return mean if schema.intercept else 0.0, spread and max(spread, 1e-60)  # its square must not underflow
+    def _loss(self, schema: Schema) -> Loss:
+        return squared.LOSS

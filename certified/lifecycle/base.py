@@ -40,7 +40,7 @@ class Keeper[R: Release](Saveable):
     """
 
     observer: Callable[[Any], None] | None = None
-    _state: State[Any, Any, R, Any] | None = None
+    _state: State[Any, Any, R, Any, Any] | None = None
     _journal: tuple[Records, Edit, int] | None = None  # the running request's records and edit, and the count before
 
     @abstractmethod
@@ -106,7 +106,7 @@ class Keeper[R: Release](Saveable):
         if self.observer is not None:
             model.observer = self.observer
         fresh = state._replace(
-            records=Records.gather(state.records.chunks()),
+            records=state.records.copy(),
             index_labels=state.index_labels.copy(),
             release=None,
             cost=None,
@@ -153,7 +153,7 @@ class Keeper[R: Release](Saveable):
         """By id, the label of each record that came with no id and a pandas index other than the row numbers."""
         return self._current().index_labels.by_id.copy()
 
-    def _current(self) -> State[Any, Any, R, Any]:
+    def _current(self) -> State[Any, Any, R, Any, Any]:
         if self._state is None:
             raise self._not_fitted()
         return self._state

@@ -5,7 +5,7 @@ by customer, or shuffled, then 17 names one record as a position and another as 
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -164,7 +164,7 @@ class IndexLabels:
 class Arrivals(NamedTuple):
     """Who the records of a fit or an addition are."""
 
-    ids: list[Id]
+    ids: Sequence[Id]
     next_id: int  # the counter, once they are in
     labels: IndexLabels
 
@@ -175,18 +175,18 @@ class Arrivals(NamedTuple):
         """For `count` records. An addition passes the model's counter, and the labels that it holds."""
         if ids is not None:
             return cls(ids, counter_past(next_id + len(ids), ids), IndexLabels())
-        ids = list(range(next_id, next_id + count))
+        numbers = range(next_id, next_id + count)
         indexes = [index for index in (pandas_index(X), pandas_index(y)) if index is not None]
         telling = [index for index in indexes if not _is_row_numbers(index)]
         if not telling and held is not None and held.by_id:
             telling = indexes  # among labelled records, a lone row labelled 0 may well be customer 0
         if not telling:
-            return cls(ids, next_id + count, IndexLabels(numbered=bool(indexes)))
+            return cls(numbers, next_id + count, IndexLabels(numbered=bool(indexes)))
         labels = plain_labels(telling[0].tolist())
         if not telling[0].equals(telling[-1]):  # X and y disagree, and either may be the one that is meant
             labels = list(zip(labels, plain_labels(telling[-1].tolist()), strict=False))
         # Inputs of different lengths are refused where the records are stored.
-        return cls(ids, next_id + count, IndexLabels(dict(zip(ids, labels, strict=False))))
+        return cls(numbers, next_id + count, IndexLabels(dict(zip(numbers, labels, strict=False))))
 
 
 def refuse_row(given: Any, names: Names | None) -> None:

@@ -13,7 +13,7 @@ OLD_PATHS = {
     "certified.estimators.logistic": {"LogisticRegression": "certified:LogisticRegression"},
     "certified.estimators.release": {"LinearRelease": "certified:LinearRelease"},
     "certified.estimators.ridge": {"Ridge": "certified:Ridge"},
-    "certified.estimators.schema": {"_from_text": "certified.estimators.schema:_from_text"},
+    "certified.estimators.schema": {"_from_text": "certified.estimators.encoding.schema:_from_text"},
     "certified.losses.hinge": {"SmoothedHinge": "certified.losses:SmoothedHinge"},
     "certified.losses.huber": {"Huber": "certified.losses:Huber"},
     "certified.losses.logistic": {"Logistic": "certified.losses:Logistic"},

@@ -1,6 +1,6 @@
 """The current records, by id, with edits that can be undone."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,19 @@ class Edit(NamedTuple):
     patch: Patch
 
 
+def check_new(rows: int, targets: int, ids: Sequence[Id], is_current: Callable[[Id], bool]) -> None:
+    """Refuse an addition whose parts differ in length, or that has a current record's id."""
+    if not rows == targets == len(ids):
+        raise ValueError(f"X, y and ids have different lengths: {rows}, {targets}, {len(ids)}")
+    if any(map(is_current, ids)):
+        place = next(place for place, key in enumerate(ids) if is_current(key))
+        raise ValueError(f"ids[{place}] belongs to a current record; give the new one an unused id")
+
+
+def unknown_id(place: int) -> ValueError:
+    return ValueError(f"ids[{place}] is unknown: it was never added, is already deleted, or is of another type")
+
+
 class Records:
     """Rows and targets at positions 0 to size − 1. A deletion fills its gap with the last record.
 
@@ -78,6 +91,13 @@ class Records:
         rows, targets = self._take([self._position[key] for key in ids])
         return self.matrix(rows), targets
 
+    def everything(self) -> tuple[Matrix, Array]:
+        """The current rows and targets, in the order they came."""
+        return self.take(self.ids)
+
+    def copy(self) -> "Records":
+        return Records.gather(self.chunks())
+
     def chunks(self) -> Iterable[tuple[Matrix, Array, list[Id]]]:
         """Copies of the records in insertion order, a block's worth at a time. There is always a first."""
         ids = self.ids
@@ -104,20 +124,14 @@ class Records:
         return self._blocks.values()
 
     def addition(self, rows: Matrix, targets: Array, ids: list[Id]) -> Edit:
-        if not rows.shape[0] == len(targets) == len(ids):
-            raise ValueError(f"X, y and ids have different lengths: {rows.shape[0]}, {len(targets)}, {len(ids)}")
-        if not self._position.keys().isdisjoint(ids):
-            place = next(place for place, key in enumerate(ids) if key in self._position)
-            raise ValueError(f"ids[{place}] belongs to a current record; give the new one an unused id")
+        check_new(rows.shape[0], len(targets), ids, self._position.__contains__)
         patch = self._appending(rows, targets, ids)
         return Edit(ids, [], rows, targets, range(patch.old_size, patch.size), (), patch)
 
     def removal(self, ids: list[Id]) -> Edit:
         gone = [self._position.get(key, -1) for key in ids]
         if -1 in gone:
-            raise ValueError(
-                f"ids[{gone.index(-1)}] is unknown: it was never added, is already deleted, or is of another type"
-            )
+            raise unknown_id(gone.index(-1))
         old = len(self.by_position)
         new = old - len(ids)
         gaps = sorted([place for place in gone if place < new])

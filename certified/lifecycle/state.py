@@ -1,6 +1,7 @@
 """Everything that a fitted unlearner holds, and the part of it that may be saved."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -11,6 +12,7 @@ from certified.interface import Cost
 from certified.lifecycle.files import Snapshot
 from certified.lifecycle.ids import ids_from_json, ids_to_json
 from certified.lifecycle.index import IndexLabels
+from certified.lifecycle.inputs import Id
 from certified.lifecycle.records import Records
 from certified.release import Certificate
 
@@ -19,17 +21,18 @@ if TYPE_CHECKING:  # Python 3.12 has no defaults for type variables
     PlanT = TypeVar("PlanT", default=Any)
     ReleaseT = TypeVar("ReleaseT", default=Any)
     SecretT = TypeVar("SecretT", default=Any)
+    RecordsT = TypeVar("RecordsT", default=Any)
 else:
-    SchemaT, PlanT, ReleaseT, SecretT = map(TypeVar, ("SchemaT", "PlanT", "ReleaseT", "SecretT"))
+    SchemaT, PlanT, ReleaseT, SecretT, RecordsT = map(TypeVar, ("SchemaT", "PlanT", "ReleaseT", "SecretT", "RecordsT"))
 
 
-class State(NamedTuple, Generic[SchemaT, PlanT, ReleaseT, SecretT]):  # noqa: UP046
+class State(NamedTuple, Generic[SchemaT, PlanT, ReleaseT, SecretT, RecordsT]):  # noqa: UP046
     """Replaced whole by each request, so that a request takes effect in one assignment.
 
     The records and their labels change in place. The request's journal undoes that if the assignment never comes.
     """
 
-    records: Records
+    records: RecordsT  # `Records`, or an estimator's `SlottedRecords`
     index_labels: IndexLabels
     next_id: int  # for the next record that comes without an id
     schema: SchemaT  # how a caller's columns become rows: an estimator's `Schema`, or just a frame's column names
@@ -44,7 +47,7 @@ class State(NamedTuple, Generic[SchemaT, PlanT, ReleaseT, SecretT]):  # noqa: UP
 def snapshot_of(state: State) -> Snapshot:
     """The current records in the order they came, the counters and the release. The schema is the caller's to add."""
     ids = state.records.ids
-    rows, targets = state.records.take(ids)
+    rows, targets = state.records.everything()
     header: dict[str, Any] = {
         "request": state.request,
         "initial_size": state.initial_size,
@@ -77,7 +80,9 @@ def saved_certificate(snapshot: Snapshot) -> Certificate | None:
     return Certificate(**promise)
 
 
-def saved_state[S, P, R](snapshot: Snapshot, schema: S, plan: P, release: R | None) -> State[S, P, R, Any]:
+def saved_state[S, P, R](
+    snapshot: Snapshot, schema: S, plan: P, release: R | None, store: Callable[[Any, Any, list[Id]], Any] = Records
+) -> State[S, P, R, Any, Any]:
     """The state that `snapshot_of` saved, around the parts that only the caller can rebuild."""
     header, arrays = snapshot
     ids = ids_from_json(header["ids"])
@@ -88,7 +93,7 @@ def saved_state[S, P, R](snapshot: Snapshot, schema: S, plan: P, release: R | No
         rows = sparse.csr_array(parts, shape=(len(ids), header["columns"]))
         rows.check_format(full_check=True)
     return State(
-        records=Records(rows, arrays["targets"], ids),
+        records=store(rows, arrays["targets"], ids),
         index_labels=IndexLabels.from_json(header["index"], ids),
         next_id=header["next_id"],
         schema=schema,

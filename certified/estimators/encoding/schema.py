@@ -2,17 +2,15 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from certified.estimators.reading import is_text, moderate, read_column
+from certified.estimators.encoding.reading import is_text, moderate, read_column
 from certified.lifecycle.frames import Names, aligned, as_frame, column_names, is_frame
 from certified.lifecycle.inputs import Array, Matrix, features, with_intercept
-from certified.lifecycle.rows import block_height
 
 Categories = tuple[str | None, ...]  # None is a missing cell
 
@@ -30,7 +28,6 @@ class Schema:
 
     if TYPE_CHECKING:
         places: ClassVar[dict[tuple[int, str | None], int]]  # (the caller's column, a category or "") → the design's
-        category_places: ClassVar[list[int]]
         columns: ClassVar[int]  # without the intercept's
         dense: ClassVar[bool]
 
@@ -54,7 +51,6 @@ class Schema:
         columns = len(keys) if known else self.width
         self.__dict__.update(
             places={key: place for place, key in enumerate(keys)},
-            category_places=[place for place, (number, _) in enumerate(keys) if known[number] is not None],
             columns=columns,
             dense=not self.sparse_input and columns <= max(256, 8 * self.width),
         )
@@ -94,11 +90,13 @@ class Schema:
         return self._with(categories, classes)
 
     def only(self, present: Any, counts: Any) -> "Schema":
-        """With just the categories whose design columns are `present`, and the classes with a count."""
-        categories, classes = self.categories, self.classes
-        if categories is not None and not present[self.category_places].all():
+        """With just the categories whose design columns are among those `present`, and the classes with a count."""
+        categories = self.categories
+        classes = self.classes
+        if categories is not None:
+            held = set(present.tolist())
             categories = tuple(
-                None if known is None else tuple(each for each in known if present[self.places[number, each]])
+                None if known is None else tuple(each for each in known if self.places[number, each] in held)
                 for number, known in enumerate(categories)
             )
         if classes is not None and not all(map(counts.__getitem__, range(len(classes)))):
@@ -132,28 +130,19 @@ class Schema:
         return np.array([self.classes.index(label) for label in labels[0]], dtype=float)[labels[1]]
 
     def rows(self, matrix: Matrix) -> Matrix:
-        """A copy to store."""
+        """The design as a file holds it, with the intercept's column."""
         if self.dense != isinstance(matrix, np.ndarray):
             matrix = matrix.toarray() if self.dense else sparse.csr_array(matrix)
         return with_intercept(matrix, self.intercept)
 
-    def chunks(self, matrix: Matrix, targets: Array, ids: list[Any]) -> Iterator[tuple[Matrix, Array, list[Any]]]:
-        height = block_height(self.columns + self.intercept, self.dense)
-        for start in range(0, len(ids), height):
-            some = slice(start, start + height)
-            yield self.rows(matrix[some]), targets[some], ids[some]
-
     def convert(self, old: "Schema", rows: Matrix, targets: Array) -> tuple[Matrix, Array]:
         """Records that were stored under `old`, and that use nothing which this schema lacks."""
         if old.categories != self.categories:
-            entries = sparse.csr_array(rows[:, : old.columns])
+            entries = sparse.csr_array(rows)
             places = np.array([self.places.get(key, -1) for key in old.places], np.int32)
-            rows = self.rows(
-                sparse.csr_array(
-                    (entries.data, places[entries.indices], entries.indptr), shape=(len(targets), self.columns)
-                )
-            )
-        if self.classes is not None and old.classes is not None:
+            parts = entries.data, places[entries.indices], entries.indptr
+            rows = sparse.csr_array(parts, shape=(len(targets), self.columns))
+        if self.classes is not None and old.classes not in (None, self.classes):
             position = {label: number for number, label in enumerate(self.classes)}
             targets = np.array([position.get(label, -1) for label in old.classes], dtype=float)[targets.astype(np.intp)]
         return rows, targets

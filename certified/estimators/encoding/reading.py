@@ -12,7 +12,7 @@ from certified.lifecycle.frames import Column, Frame
 from certified.lifecycle.inputs import Array, column_numbers, floats
 
 LARGEST = 1e30
-MAX_CLASSES = 10_000
+MAX_CLASSES = 1000
 
 
 def moderate(name: str, values: Array) -> Array:
@@ -48,7 +48,7 @@ def read_labels(y: Any, classes: tuple[Any, ...] | None) -> Any:
             raise ValueError(f"the labels in y must be of the fitted type, {kind.__name__}")
         labels = [kind(int(label)) for label in labels]
     if len(classes) + len(labels) > MAX_CLASSES and len({*classes, *labels}) > MAX_CLASSES:
-        raise ValueError(f"y has more than {MAX_CLASSES:,} classes")
+        raise ValueError(f"y has more than {MAX_CLASSES:,} classes; if it holds amounts, such as prices, use Ridge")
     return labels, positions
 
 

@@ -1,0 +1,257 @@
+"""The Hessian as a matrix, in a basis that the search proposes, with a bound on its error.
+
+The Hessian is FᵀF. F has a row B ⊗ x for each output of each record, and rows for the penalties. The error of F's column j
+is relative to its length s_j, so in the basis T every error is a multiple of the *condition* Σ s_j |T_j|.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dgemm, dsyrk, dtrmm
+
+from certified.estimators.compiled import kernel, summing
+from certified.estimators.proof import bounds, losses, triangular
+from certified.estimators.proof.bounds import TINY, UNIT
+from certified.estimators.proof.curvature import Whitened
+from certified.estimators.proof.losses import squared
+from certified.estimators.proof.objective import Anchor, Objective
+from certified.estimators.proof.rows import Rows, column_of
+from certified.lifecycle.inputs import Array
+
+_LONGEST_ROW = 1e60  # of a basis. Beyond it `LOWEST_EXPONENT` could matter
+
+
+class Gram(NamedTuple):
+    """FᵀF at an anchor's scores, with F in some basis."""
+
+    matrix: Array  # the upper triangle
+    roots: Array  # the lengths of F's columns before the change of basis
+    chain: int  # the most additions that a term met
+
+
+def gram(objective: Objective, anchor: Anchor, basis: Array | None = None) -> Gram:
+    size = math.prod(objective.shape)
+    matrix = np.zeros((size, size), order="F")
+    squares = np.zeros(size)
+    tallest = blocks = 0
+    for factors in _factors(objective, anchor):
+        tallest = max(tallest, len(factors))
+        blocks += 1
+        transposed = factors.T
+        if basis is not None:
+            squares += np.einsum("ij,ij->j", factors, factors)
+            transposed = dtrmm(1.0, basis.T, transposed, lower=1, overwrite_b=1)
+        matrix = dsyrk(1.0, transposed, beta=1.0, c=matrix, lower=1, overwrite_c=1)
+    return Gram(matrix.T, np.sqrt((np.diag(matrix) if basis is None else squares) + TINY**2), tallest + blocks)
+
+
+def _height(size: int) -> int:
+    return max(2**16 // size, 1024)
+
+
+def _factors(objective: Objective, anchor: Anchor) -> Iterator[Array]:
+    """F, a block at a time."""
+    height, outputs = objective.shape
+    yield from _record_factors(objective, objective.loss.kind, anchor.scores)
+    yield np.diag(np.repeat(np.sqrt(objective.penalty), outputs))
+    if outputs > 1:
+        yield np.kron(np.diag(np.sqrt(objective.stiffness)), np.ones((1, outputs)))
+
+
+def _record_factors(objective: Objective, kind: int, scores: Array) -> Iterator[Array]:
+    table = objective.table
+    outputs = scores.shape[1]
+    size = (table.width + 1) * outputs
+    records = min(_height(size) // outputs + 1, table.used)
+    room = np.empty((records * outputs, size))
+    for first, end in table.runs(records):
+        block = room[: (end - first) * outputs]
+        _fill(table.rows, kind, objective.intercept, scores, first, block)
+        yield block
+
+
+class Hessian:
+    """A `Curvature` that follows edits and new anchors.
+
+    `matrix` is within `error` of the whitened Hessian at the `reference` scores, over the current records.
+    """
+
+    def __init__(self, objective: Objective, anchor: Anchor, basis: Array, plain: Gram | None) -> None:
+        """`plain` is this anchor's `gram` with no basis. Without it each row of F is whitened, which is slower.
+
+        The error is then in proportion to the condition and not to its square, which exactly collinear columns need.
+        """
+        self._objective = objective
+        self.basis = np.ascontiguousarray(np.triu(basis))
+        self.lengths = np.linalg.norm(self.basis, axis=1).reshape(objective.shape) + TINY
+        size = len(self.basis)
+        own_units = objective.loss.own_units + 2
+        found = plain or gram(objective, anchor, self.basis)
+        condition = float(np.sum(found.roots * self.lengths.ravel()))
+        if plain is None:
+            self.matrix = np.ascontiguousarray(found.matrix)
+            trace = float(np.trace(self.matrix))
+            row_error = bounds.sum_error(UNIT, size + own_units, condition)
+            self.error = bounds.product_error(math.sqrt(trace), row_error) + bounds.sum_error(UNIT, found.chain, trace)
+        else:
+            whole = plain.matrix + np.triu(plain.matrix, 1).T
+            half = dtrmm(1.0, self.basis.T, whole.T, lower=1)
+            self.matrix = np.ascontiguousarray(np.triu(dtrmm(1.0, self.basis, half, side=1)))
+            self.error = bounds.sum_error(UNIT, found.chain + 2 * size + 2 * own_units, condition * condition)
+        if not self.lengths.max() < _LONGEST_ROW:
+            self.error = math.inf
+        self.deviation = triangular.distance_from_identity(self.matrix)
+        self.reference = anchor.scores.copy() if objective.loss.curvature_rate else anchor.scores
+        self.leverage = math.nan  # until `measure_leverage`
+        self.drift = 0.0
+        self._change = 0.0
+        self.follow(anchor)
+
+    def measure_leverage(self) -> None:
+        """R, from the longest whitened row."""
+        objective = self._objective
+        table = objective.table
+        outputs = objective.loss.outputs
+        if not objective.loss.curvature_rate:
+            self.leverage = 0.0
+            return
+        squares = [0.0]
+        for block in _record_factors(objective, squared.KIND, np.zeros((table.used, 1))):
+            for output in range(outputs):
+                if outputs == 1:
+                    whitened = dtrmm(1.0, self.basis.T, block.T, lower=1, overwrite_b=1)
+                else:
+                    whitened = dgemm(1.0, self.basis[output::outputs].T, block.T)
+                squares.append(np.einsum("ji,ji->i", whitened, whitened).max())
+        error = bounds.sum_error(UNIT, table.width, float(np.sum(table.norms * self.lengths.max(axis=1))))
+        self.leverage = objective.loss.curvature_rate * (math.sqrt(np.max(squares)) + error)
+
+    def follow(self, anchor: Anchor) -> None:
+        """Take note of a new anchor."""
+        objective = self._objective
+        if objective.loss.curvature_rate:
+            live = objective.table.rows.live[: objective.table.used]
+            self._change = losses.drift(objective.loss.kind, anchor.scores, self.reference, live)
+            self.drift = self._change + anchor.drift
+
+    def edit(self, anchor: Anchor, slots: Any, sign: int) -> None:
+        """Add records or take them out, after the anchor has done so."""
+        objective = self._objective
+        loss = objective.loss
+        if loss.curvature_rate:
+            self.drift = self._change + anchor.drift
+            if sign > 0:
+                self.reference[slots] = anchor.scores[slots]
+        arguments = objective.table.rows, loss.kind, objective.intercept, self.reference, slots, sign
+        square, condition, longest, row_condition, deviation = _edit(*arguments, self.basis, self.lengths, self.matrix)
+        terms = objective.table.longest + loss.outputs + loss.own_units
+        self.error += bounds.product_error(math.sqrt(square), bounds.sum_error(UNIT, terms, condition))
+        largest = square + self.deviation + math.sqrt(len(self.matrix))
+        self.error += bounds.sum_error(UNIT, len(slots) * loss.outputs, largest)
+        self.deviation = deviation
+        if sign > 0:
+            added = loss.curvature_rate * (longest + bounds.sum_error(UNIT, terms, row_condition))
+            if added > self.leverage or math.isnan(added):
+                self.leverage = added
+
+    def lowest(self) -> float:
+        return bounds.lowest_curvature(self.deviation, self.error, self.drift)
+
+    def whiten(self, anchor: Anchor) -> Whitened:
+        norms = self._objective.table.norms
+        gradient, norm, size, error = _whiten(
+            self.basis, self.lengths, anchor.gradient, anchor.error, anchor.spill, norms
+        )
+        return Whitened(gradient, norm, error + bounds.sum_error(UNIT, len(gradient), size) + TINY)
+
+
+@kernel
+def _fill(rows: Rows, kind: int, intercept: bool, scores: Array, first: int, out: Array) -> None:
+    values, indices, starts, _, live, width, dense = rows
+    outputs = scores.shape[1]
+    factor = np.empty((outputs, outputs))
+    flat = out.reshape(-1)
+    if not (dense and outputs == 1):
+        for place in range(len(flat)):
+            flat[place] = 0
+    for record in range(len(out) // outputs):
+        slot = first + record
+        start = starts[slot]
+        if kind != squared.KIND or record == 0:
+            losses.factor(kind, scores[slot], factor)
+        if dense and outputs == 1:
+            weight = factor[0, 0] * live[slot]
+            for column in range(width):
+                out[record, column] = weight * values[np.uintp(start + column)]
+            out[record, width] = weight * intercept
+            continue
+        for row in range(outputs if live[slot] else 0):
+            for output in range(outputs):
+                weight = factor[row, output]
+                for entry in range(start, starts[slot + 1]):
+                    place = column_of(indices, dense, start, entry) * outputs + output
+                    out[record * outputs + row, np.uintp(place)] = weight * values[np.uintp(entry)]
+                out[record * outputs + row, width * outputs + output] = weight * intercept
+
+
+@summing
+def _edit(
+    rows: Rows,
+    kind: int,
+    intercept: bool,
+    reference: Array,
+    slots: Any,
+    sign: int,
+    basis: Array,
+    lengths: Array,
+    matrix: Array,
+) -> tuple[float, float, float, float, float]:
+    """Returns |FT|² and the condition of the records' rows of F, the same of the longest x, and the new deviation."""
+    values, indices, starts, _, _, width, dense = rows
+    outputs = reference.shape[1]
+    size = len(basis)
+    factor = np.empty((outputs, outputs))
+    square = condition = longest = row_condition = deviation = 0.0
+    for slot in slots:
+        start = starts[slot]
+        whitened = np.zeros((outputs, size))
+        conditions = np.zeros(outputs)
+        for output in range(outputs):
+            for entry in range(start, starts[slot + 1] + intercept):
+                stored = entry < starts[slot + 1]
+                column = column_of(indices, dense, start, entry) if stored else width
+                value = values[entry] if stored else 1.0
+                triangular.add_row(whitened[output], value, basis, column * outputs + output)
+                conditions[output] += abs(value) * lengths[column, output]
+            longest = max(longest, triangular.length(whitened[output]))
+            row_condition = max(row_condition, conditions[output])
+        losses.factor(kind, reference[slot], factor)
+        for row in range(outputs):
+            vector = np.zeros(size)
+            for output in range(outputs):
+                condition += abs(factor[row, output]) * conditions[output]
+                for place in range(size):
+                    vector[place] += factor[row, output] * whitened[output, place]
+            square += triangular.length(vector) ** 2
+            deviation = triangular.add_outer(matrix, float(sign), vector)
+    return square, condition, longest, row_condition, deviation
+
+
+@summing
+def _whiten(
+    basis: Array, lengths: Array, gradient: Array, error: Array, spill: float, norms: Array
+) -> tuple[Array, float, float, float]:
+    """Tᵀg, its length, Σ|g_j||T_j|, and the most that g's error can add."""
+    outputs = gradient.shape[1]
+    whitened = np.zeros(len(basis))
+    size = total_error = 0.0
+    for row in range(len(gradient)):
+        square = 0.0
+        for output in range(outputs):
+            triangular.add_row(whitened, gradient[row, output], basis, row * outputs + output)
+            size += abs(gradient[row, output]) * lengths[row, output]
+            square += lengths[row, output] ** 2
+        total_error += (error[row] + spill * norms[row]) * np.sqrt(square)
+    return whitened, triangular.length(whitened), size, total_error

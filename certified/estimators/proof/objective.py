@@ -1,0 +1,108 @@
+"""The objective, and what is known of it at one point."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from certified.estimators.compiled import summing
+from certified.estimators.proof import bounds
+from certified.estimators.proof.losses.base import Loss
+from certified.estimators.proof.table import Table
+from certified.lifecycle.inputs import Array
+
+
+class Objective(NamedTuple):
+    """F(θ) = Σ_i loss(x_i θ) + Σ_j penalty_j |θ_j|²/2 + Σ_j stiffness_j (Σ_k θ_jk)²/2.
+
+    θ has a row for each stored column and a last one for the intercept, and a column for each output. With no
+    intercept, the last row is penalised and meets no data, so its optimum is 0.
+
+    Softmax ignores a shift that all classes share. The last term charges for one, which leaves the optimal coefficients
+    as they are, makes the intercepts sum to 0, and keeps the Hessian well conditioned.
+    """
+
+    table: Table
+    loss: Loss
+    alpha: float
+    intercept: bool
+    penalty: Array
+    stiffness: Array
+
+    @classmethod
+    def of(cls, table: Table, loss: Loss, alpha: float, intercept: bool) -> "Objective":
+        penalty = np.full(table.width + 1, alpha)
+        if intercept:
+            penalty[-1] = 0
+        stiffness = np.square(table.norms / (2 * loss.outputs)) * (loss.outputs > 1)
+        return cls(table, loss, alpha, intercept, penalty, stiffness)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.table.width + 1, self.loss.outputs
+
+    def score_error(self, unit: float, params: Array) -> float:
+        return bounds.score_error(unit, self.table.longest, _weighted_size(params, self.table.norms))
+
+    def residual_errors(self, unit: float, score_error: float, count: int, chain: int, square: float) -> "Errors":
+        """For `count` records whose residuals' squares add up to `square`, summed in chains of that length."""
+        size = square**0.5
+        own = bounds.residual_error(unit, score_error, self.loss.curvature, self.loss.own_units, count)
+        square_error = bounds.product_error(size, own) + bounds.sum_error(bounds.UNIT, count, square)
+        return Errors(own + bounds.sum_error(unit, chain, size), square_error)
+
+    def penalty_error(self, unit: float, params: Array) -> Array:
+        """For each row, the error of the penalties' gradient."""
+        outputs = self.loss.outputs
+        rate = bounds.sum_error(unit, outputs + 1, 1.0)
+        return _penalty_sizes(params, self.penalty, self.stiffness, rate)
+
+
+class Errors(NamedTuple):
+    spill: float  # a row of Xᵀr is off by at most this times its column's norm
+    square: float  # of Σr²
+
+
+@dataclass(slots=True)
+class Anchor:
+    """A point θ at which the gradient over the current records is known.
+
+    Row j of `gradient` is within `error[j] + spill × norms[j]` of the true one.
+    """
+
+    point: Array  # θ is the exact sum along the first axis. The later parts are below the last bit of the first
+    gradient: Array
+    error: Array
+    spill: float
+    scores: Array  # by slot
+    score_error: float  # in any of them
+    residual_square: float  # Σr²
+    residual_square_error: float
+
+    @property
+    def drift(self) -> float:
+        """How much the scores' errors, and the rounding of what is computed from them, can change a Hessian."""
+        return 4 * self.score_error + 2.0**-38
+
+
+@summing
+def _weighted_size(params: Array, norms: Array) -> float:
+    total = 0.0
+    for row in range(len(params)):
+        square = 0.0
+        for output in range(params.shape[1]):
+            square += params[row, output] ** 2
+        total += norms[row] * (np.sqrt(square) + bounds.TINY)
+    return total
+
+
+@summing
+def _penalty_sizes(params: Array, penalty: Array, stiffness: Array, rate: float) -> Array:
+    outputs = params.shape[1]
+    sizes = np.empty(len(params))
+    for row in range(len(params)):
+        total = 0.0
+        for output in range(outputs):
+            total += abs(params[row, output])
+        sizes[row] = rate * (penalty[row] + outputs * stiffness[row]) * total
+    return sizes

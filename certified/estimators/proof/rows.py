@@ -1,0 +1,116 @@
+"""The records as kernels see them, and the two products of a pass: Xθ and Xᵀr."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from certified.estimators.compiled import inlined, kernel, summing
+from certified.estimators.proof.instructions import LANES, add_scaled, load, store
+from certified.lifecycle.inputs import Array
+
+
+class Rows(NamedTuple):
+    """Record i is in slot i, and its values are `values[starts[i]:starts[i + 1]]`."""
+
+    values: Array
+    indices: Any  # each value's column. Empty if the rows are dense
+    starts: Any
+    targets: Array
+    live: Array  # 1 in the slot of a current record, and otherwise 0
+    width: int
+    dense: bool
+
+
+@inlined
+def column_of(indices: Any, dense: bool, start: int, entry: int) -> int:
+    """The column of `values[entry]`, in the row that begins at `start`."""
+    return entry - start if dense else np.intp(indices[np.uintp(entry)])
+
+
+@summing
+def dense_scores(block: Array, params: Array, intercept: float, out: Array) -> None:
+    """Four rows at a time, which share the loads of `params`."""
+    count, width = block.shape
+    for row in range(count // 4):
+        first = second = third = fourth = 0.0
+        for column in range(width):
+            first += block[4 * row, column] * params[column]
+            second += block[4 * row + 1, column] * params[column]
+            third += block[4 * row + 2, column] * params[column]
+            fourth += block[4 * row + 3, column] * params[column]
+        out[4 * row] = first + intercept
+        out[4 * row + 1] = second + intercept
+        out[4 * row + 2] = third + intercept
+        out[4 * row + 3] = fourth + intercept
+    for row in range(count - count % 4, count):
+        total = intercept
+        for column in range(width):
+            total += block[row, column] * params[column]
+        out[row] = total
+
+
+@summing
+def dense_pull(block: Array, residuals: Array, total: Array) -> None:
+    count, width = block.shape
+    for row in range(count // 4):
+        first = residuals[4 * row]
+        second = residuals[4 * row + 1]
+        third = residuals[4 * row + 2]
+        fourth = residuals[4 * row + 3]
+        for column in range(width):
+            upper = block[4 * row, column] * first + block[4 * row + 1, column] * second
+            total[column] += upper + block[4 * row + 2, column] * third + block[4 * row + 3, column] * fourth
+    for row in range(count - count % 4, count):
+        residual = residuals[row]
+        for column in range(width):
+            total[column] += block[row, column] * residual
+
+
+@summing
+def sparse_scores(values: Array, indices: Any, starts: Any, params: Array, intercept: float, out: Array) -> None:
+    for row in range(len(out)):
+        total = intercept
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            total += values[entry] * params[indices[entry]]
+        out[row] = total
+
+
+@summing
+def sparse_pull(values: Array, indices: Any, starts: Any, residuals: Array, total: Array) -> None:
+    for row in range(len(residuals)):
+        residual = residuals[row]
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            total[indices[entry]] += values[entry] * residual
+
+
+@kernel
+def lane_scores(rows: Rows, first: int, params: Array, out: Array) -> None:
+    """For eight outputs: `params` has a row of them for each column and then the intercept, and `out` for each record."""
+    values, indices, starts, _, _, width, dense = rows
+    zeros = np.zeros(LANES)
+    for row in range(len(out)):
+        start = starts[first + row]
+        end = starts[first + row + 1]
+        # Two sums, so that one need not wait for the other.
+        even = load(params, width * LANES)
+        odd = load(zeros, 0)
+        for entry in range(start, end - 1, 2):
+            place = column_of(indices, dense, start, entry) * LANES
+            even = add_scaled(even, values[np.uintp(entry)], load(params, place))
+            place = column_of(indices, dense, start, entry + 1) * LANES
+            odd = add_scaled(odd, values[np.uintp(entry + 1)], load(params, place))
+        if (end - start) % 2:
+            even = add_scaled(even, values[end - 1], load(params, column_of(indices, dense, start, end - 1) * LANES))
+        store(out, row * LANES, add_scaled(even, 1.0, odd))
+
+
+@kernel
+def lane_pull(rows: Rows, first: int, residuals: Array, total: Array) -> None:
+    values, indices, starts, _, _, width, dense = rows
+    for row in range(len(residuals)):
+        start = starts[first + row]
+        lanes = load(residuals, row * LANES)
+        for entry in range(start, starts[first + row + 1]):
+            place = column_of(indices, dense, start, entry) * LANES
+            store(total, place, add_scaled(load(total, place), values[np.uintp(entry)], lanes))
+        store(total, width * LANES, add_scaled(load(total, width * LANES), 1.0, lanes))

@@ -1,0 +1,201 @@
+"""Guesses at the inverse Hessian, each a function from a flat gradient to a flat step against it."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.linalg.blas import ssyrk
+from scipy.special import softmax
+
+from certified.estimators.compiled import summing
+from certified.estimators.proof import triangular
+from certified.estimators.proof.prover import Prover
+from certified.estimators.proof.rows import Rows
+from certified.estimators.search.cost_model import SAMPLE_ROWS
+from certified.estimators.threads import shares
+from certified.lifecycle.inputs import Array
+
+Preconditioner = Callable[[Array], Array]
+
+
+def _means(prover: Prover) -> Array:
+    """Of the stored columns, and 0 for the intercept's."""
+    objective = prover.objective
+    table = objective.table
+    means = np.zeros(table.width + 1)
+    if objective.intercept:
+        means[:-1] = prover.tally.sums[:-1, 0].real / table.count - table.layout.shift
+    return means
+
+
+def scaling(prover: Prover) -> Preconditioner:
+    """Centres the columns, and divides each by its curvature."""
+    objective = prover.objective
+    outputs = objective.loss.outputs
+    squares = objective.table.count * prover.grid.variances
+    squares[-1] = objective.table.count * objective.intercept
+    typical = 1.0 if objective.loss.curvature_rate == 0 else 0.1 / outputs
+    scales = 1 / (typical * squares + objective.penalty)
+    shared_scales = 1 / (outputs * objective.stiffness + objective.penalty) if outputs > 1 else scales
+    means = _means(prover)
+    return lambda gradient: _scale(gradient.reshape(objective.shape), means, scales, shared_scales)
+
+
+@summing
+def _scale(gradient: Array, means: Array, scales: Array, shared_scales: Array) -> Array:
+    height, outputs = gradient.shape
+    step = np.empty(height * outputs)
+    if outputs == 1:
+        flat = gradient.reshape(-1)
+        last = flat[-1]
+        moved = 0.0
+        for row in range(height):
+            step[row] = (flat[row] - means[row] * last) * scales[row]
+            moved += means[row] * step[row]
+        step[-1] -= moved
+        return step
+    # The shift that all classes share meets the stiffness alone, and no data.
+    shared = gradient.sum(axis=1) / outputs
+    for output in range(outputs):
+        last = gradient[-1, output] - shared[-1]
+        moved = 0.0
+        for row in range(height):
+            own = (gradient[row, output] - shared[row] - means[row] * last) * scales[row]
+            step[row * outputs + output] = own + shared[row] * shared_scales[row]
+            moved += means[row] * own
+        step[(height - 1) * outputs + output] -= moved
+    return step
+
+
+def from_basis(basis: Array) -> Preconditioner:
+    """For an upper triangular basis in which the Hessian is about the identity."""
+    return lambda gradient: triangular.times(basis, _transposed_times(basis, gradient))
+
+
+@summing
+def _transposed_times(basis: Array, vector: Array) -> Array:
+    found = np.zeros(len(vector))
+    for row in range(len(vector)):
+        triangular.add_row(found, vector[row], basis, row)
+    return found
+
+
+def sampled_inverse(prover: Prover) -> Preconditioner:
+    """The inverse, in float32, of a Hessian from the records that weigh most in it."""
+    objective = prover.objective
+    assert prover.anchor is not None
+    height, outputs = objective.shape
+    size = height * outputs
+    means = _means(prover)
+    # Columns are centred and scaled, and come class by class, so that each pair of classes has a block.
+    spreads = np.sqrt(objective.table.count * prover.grid.variances + objective.alpha)
+    spreads[-1] = np.sqrt(objective.table.count + objective.alpha)
+    matrix = _sampled_hessian(prover, means, spreads)
+    diagonal = matrix.diagonal() + np.tile(objective.penalty / spreads**2, outputs).astype(np.float32)
+    blocks = matrix.reshape(outputs, height, outputs, height)
+    rows = np.arange(height)
+    if outputs > 1:
+        # The shared shift is solved for apart, so any curvature of the right size will do for it here.
+        shared = diagonal.reshape(outputs, height).mean(axis=0) / outputs
+        blocks[:, rows, :, rows] += shared[:, None, None]
+        diagonal += np.tile(shared, outputs)
+    diagonal += 1e-30
+    inverse = _invert(matrix, diagonal)
+    shared_scales = 1 / (outputs * objective.stiffness + objective.penalty) if outputs > 1 else 0 * spreads
+
+    def product(vector: Array, first: int, end: int) -> Array:
+        # Later rows of a triangle are shorter.
+        first, end = (size - int(size * np.sqrt(1 - each / size)) for each in (first, end))
+        found = np.zeros(size, np.float32)
+        triangular.add_symmetric_times(found, inverse, vector, first, end)
+        return found
+
+    def apply(flat: Array) -> Array:
+        gradient = flat.reshape(height, outputs)
+        shared = gradient.mean(axis=1, keepdims=True) * (outputs > 1)
+        gradient = gradient - shared
+        vector = ((gradient - means[:, None] * gradient[-1]) / spreads[:, None]).T.ravel()
+        largest = np.abs(vector).max() + 1e-300
+        vector = (vector / largest).astype(np.float32)
+        found = sum(shares(lambda first, end: product(vector, first, end), size, size * size / 4))
+        step = found.reshape(outputs, height).T * (largest / spreads[:, None])
+        step[-1] -= (means[:, None] * step).sum(axis=0)
+        step -= step.mean(axis=1, keepdims=True) * (outputs > 1)
+        return (step + shared * shared_scales[:, None]).ravel()
+
+    return apply
+
+
+def _sampled_hessian(prover: Prover, means: Array, spreads: Array) -> Array:
+    """Of the loss alone. Both triangles are filled."""
+    objective = prover.objective
+    table = objective.table
+    height, outputs = objective.shape
+    assert prover.anchor is not None
+    scores = prover.anchor.scores[: table.used]
+    live = table.rows.live[: table.used]
+    chances = softmax(scores if outputs > 1 else scores * [0, 1], axis=1).T.copy()
+    matrix = np.zeros((outputs, height, outputs, height), np.float32)
+    rng = np.random.default_rng(0)
+    for one, other in combinations(range(len(chances)), 2):
+        weights = live * (chances[one] * chances[other] if objective.loss.curvature_rate else 1.0)
+        kept = _inclusion(weights, SAMPLE_ROWS * height)
+        slots = np.flatnonzero(rng.random(len(kept)) < kept)
+        rows = np.empty((len(slots), height), np.float32)
+        roots = np.sqrt(weights[slots] / kept[slots])
+        _standardise(table.rows, slots, roots, means, 1 / spreads, objective.intercept, rows)
+        block = np.zeros((height, height), np.float32)
+        if len(slots):
+            block = ssyrk(1.0, rows.T)
+            block = block + np.triu(block, 1).T
+        matrix[one, :, one] += block
+        if outputs > 1:
+            matrix[other, :, other] += block
+            matrix[one, :, other] = matrix[other, :, one] = -block
+    return matrix.reshape(height * outputs, -1)
+
+
+def _inclusion(weights: Array, count: int) -> Array:
+    """Chances in proportion to the weights, but at most 1, that keep about `count` records."""
+    chances = np.zeros(len(weights))
+    rate = 0.0
+    for _ in range(4):
+        rest = weights[chances < 1].sum()
+        if rest < 1e-100:
+            break
+        rate = max(rate, (count - np.count_nonzero(chances == 1)) / rest)
+        chances = np.minimum(weights * rate, 1)
+    return np.where(weights > 1e-20, chances, 0)  # smaller ones would be subnormal in float32, and slow
+
+
+@summing
+def _standardise(
+    rows: Rows, slots: Any, roots: Array, means: Array, scales: Array, intercept: bool, out: Array
+) -> None:
+    row = np.empty(rows.width + 1)
+    for number, slot in enumerate(slots):
+        for column in range(len(row)):
+            row[column] = -means[column]
+        row[-1] = intercept
+        start = rows.starts[slot]
+        for entry in range(start, rows.starts[slot + 1]):
+            row[entry - start if rows.dense else np.intp(rows.indices[entry])] += rows.values[entry]
+        for column in range(len(row)):
+            out[number, column] = row[column] * scales[column] * roots[number]
+
+
+def _invert(matrix: Array, diagonal: Array) -> Array:
+    """In place, in the upper triangle. The diagonal is raised until the factorisation succeeds."""
+    for shift in 2e-6 * 30.0 ** np.arange(6):
+        np.fill_diagonal(matrix, diagonal * (1 + shift))
+        _, failed = lapack.spotrf(matrix.T, lower=1, clean=0, overwrite_a=1)
+        if not failed:
+            lapack.spotri(matrix.T, lower=1, overwrite_c=1)
+            return matrix
+        for row in range(len(matrix)):  # the other triangle is untouched
+            matrix[row, row:] = matrix[row:, row]
+    matrix.fill(0)
+    np.fill_diagonal(matrix, 1 / diagonal)
+    return matrix

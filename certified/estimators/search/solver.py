@@ -1,0 +1,235 @@
+"""Drive a `Prover` to a result: step, renew the Hessian, and raise the precision, each when it pays."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from certified.estimators.proof.prover import BALLS, COMPENSATED, PLAIN, Enclosure, Prover
+from certified.estimators.search import preconditioners, whitening
+from certified.estimators.search.cost_model import Costs, Waste
+from certified.estimators.search.descent import Descent
+from certified.estimators.search.forecast import Forecast
+from certified.lifecycle.inputs import Array
+
+_MOST_PASSES = 20_000, 5000, 200  # by tier
+_NEAR = 0.05  # a step that changes no score by more is near enough to the optimum for a lasting Hessian
+
+
+class Solver:
+    """The secret state: all that is kept from one request to the next to make it quick."""
+
+    def __init__(self, prover: Prover, start: Array | None = None) -> None:
+        self.prover = prover
+        self._point = np.zeros((2, *prover.objective.shape))
+        if start is not None:
+            self._point[0] = start
+        self._costs = Costs.of(prover.objective)
+        self._guess: preconditioners.Preconditioner | None = None  # from a Hessian, proved or not
+        self._collinear = False  # the last Hessian could not be proved
+        self._waste = Waste(fresh=False)
+        self._forecast = Forecast(prover)
+        self._wanted = False  # a Hessian is to be made near the optimum
+        self._spent = 0.0  # on passes in this solve, since the last new Hessian
+        self.cold = start is None  # until the first solve
+
+    def edit(self, slots: Array, sign: int) -> bool:
+        """See `Prover.edit`."""
+        keep = (
+            len(slots) < 8
+            or len(slots) * self._costs.editing * (self.prover.hessian is not None) < self._costs.proving / 2
+        )
+        if not keep:
+            self._guess = None
+            self._waste = Waste(fresh=False)
+        return self.prover.edit(slots, sign, keep)
+
+    def solve(self) -> None:
+        """Return once the prover has a result, or when the search gives up.
+
+        A cold solve also makes the Hessian that a stream of requests will want, so that no request waits for it.
+        """
+        prepare = self.cold
+        self._wanted = False  # a Hessian is to be made near the optimum
+        self._spent = 0.0  # on passes in this solve, since the last new Hessian
+        self.cold = False
+        prover = self.prover
+        if prover.settle_constant():
+            return
+        step = None if prover.hessian is None else self._try_step()
+        spent = 0.0
+        if prover.rounded is None:
+            with np.errstate(all="ignore"):
+                spent = self._search(step, prepare)
+        self._waste.record(spent)
+
+    def _try_step(self) -> Enclosure:
+        hessian = self.prover.hessian
+        assert hessian is not None
+        whitened = self.prover.whitened()
+        # Solving more precisely than the Hessian is known would gain nothing.
+        tolerance = 0.3 * min(hessian.drift + hessian.leverage * whitened.norm / 2, 0.5) + 1e-7
+        return self.prover.try_step(whitening.newton_step(hessian.matrix, whitened.gradient, tolerance))
+
+    def _search(self, step: Enclosure | None, prepare: bool) -> float:
+        """Take passes, in rising precision. Returns the time of those since the last new Hessian."""
+        prover = self.prover
+        self._costs = Costs.of(prover.objective)
+        self._wanted = prepare and self._suited_price() < math.inf
+        self._spent = 0.0
+        if prover.anchor is None:
+            prover.evaluate(self._point, PLAIN)
+        for stage in self._stages():
+            self._descend(stage, step)
+            step = None
+            if prover.rounded is not None:
+                break
+        assert prover.anchor is not None
+        self._point = prover.anchor.point[:2]
+        if self._wanted and prover.rounded is not None:
+            self._renew(hard=False)
+        return self._spent
+
+    def _stages(self) -> Iterator[int]:
+        """Yield a tier to descend in. Each time that rounding stops the descent, try the next cheapest remedy."""
+        prover = self.prover
+        yield PLAIN
+        objective = prover.objective
+        if (objective.table.norms[:-1] ** 2 > 1e4 * (prover.tally.sums[:-1, 1].real + objective.alpha)).any():
+            point = self._anchor_point()
+            prover.tighten()  # an outlier was deleted
+            prover.evaluate(point, PLAIN)
+            self._guess = None
+            self._forecast = Forecast(prover)
+            self._waste = Waste(fresh=False)
+            yield PLAIN
+        if not self._collinear:
+            prover.evaluate(self._anchor_point(), COMPENSATED)
+            yield COMPENSATED
+        stale = prover.hessian is None or prover.hessian.lowest() < 0.3
+        if stale and self._costs.proving < math.inf:
+            prover.evaluate(self._anchor_point(), COMPENSATED)
+            self._renew(hard=True)
+            if prover.hessian is not None:
+                yield COMPENSATED
+        from certified.estimators.search import last_resort  # FLINT is seldom needed
+
+        small = math.prod(objective.shape) <= last_resort.MOST_PARAMETERS
+        if not (small and self._collinear):
+            prover.evaluate(self._anchor_point(), BALLS)
+            yield BALLS
+        if small:
+            last_resort.solve(prover)
+
+    def _anchor_point(self) -> Array:
+        assert self.prover.anchor is not None
+        return self.prover.anchor.point
+
+    def _descend(self, tier: int, step: Enclosure | None) -> None:
+        """Until the prover has a result, rounding hides the gradient, or progress stops."""
+        prover = self.prover
+        costs = self._costs
+        if tier > PLAIN:
+            step, _, _ = self._attempt()
+        descent = Descent(prover, tier)
+        progress = _Progress()
+        scaling = None
+        for _ in range(_MOST_PASSES[tier]):
+            if prover.rounded is None and self._should_renew(descent):
+                # Collinear columns defeat float32. They show in a need for precision, or in a sampled Hessian that failed.
+                self._renew(hard=tier > PLAIN or (self._guess is not None and descent.passes > 60))
+                self._wanted &= descent.score_change > _NEAR and bool(prover.objective.loss.curvature_rate)
+                descent = Descent(prover, tier)
+                progress.rescale()
+                step = None if prover.hessian is None else self._try_step()
+            if prover.rounded is not None:
+                return
+            if step is not None and (descent.passes == 0 or progress.fast):
+                descent = Descent(prover, tier)
+                direction = step.move.ravel()
+            elif self._guess is not None:
+                direction = descent.direction(self._guess, rescale=False)
+            else:
+                scaling = scaling or preconditioners.scaling(prover)
+                direction = descent.direction(scaling, rescale=True)
+            before = descent.passes
+            if not descent.advance(direction):
+                return
+            self._spent += (descent.passes - before) * (costs.passes[tier] + costs.applying * (self._guess is not None))
+            step, norm, error = self._attempt()
+            progress.record(norm)
+            if norm <= error or progress.stalled(self._patience(descent)):
+                return
+
+    def _attempt(self) -> tuple[Enclosure | None, float, float]:
+        """Ask for a proof at the anchor. Returns any Newton step, and the whitened gradient's length and error."""
+        if self.prover.hessian is None:
+            return None, *self._forecast.attempt()
+        step = self._try_step()
+        whitened = self.prover.whitened()
+        return step, whitened.norm, whitened.error
+
+    def _suited_price(self) -> float:
+        """Of the Hessian that a stream of requests would want, or infinity if it would want none."""
+        if self._costs.proving_suits_requests:
+            return self._costs.proving
+        return self._costs.inverting if self._costs.inverting_suits_requests else math.inf
+
+    def _should_renew(self, descent: Descent) -> bool:
+        hessian = self.prover.hessian
+        if self._wanted and (descent.score_change < _NEAR or not self.prover.objective.loss.curvature_rate):
+            return True
+        if hessian is not None and hessian.deviation > 0.6:
+            return True
+        suited = self._suited_price()
+        if suited == math.inf:
+            return self._spent > min(self._costs.proving, self._costs.inverting)
+        # A Hessian from far away would soon be stale.
+        return self._spent + self._waste.total * (descent.score_change < 1) > suited
+
+    def _renew(self, hard: bool) -> None:
+        """Make a Hessian at the anchor: a proved one if that suits, or if the problem is `hard`."""
+        prover = self.prover
+        costs = self._costs
+        self._guess = None
+        prover.drop_hessian()
+        if costs.proving_suits_requests or costs.proving < costs.inverting or (hard and costs.proving < math.inf):
+            self._guess = preconditioners.from_basis(whitening.prove_hessian(prover))
+            self._collinear = prover.hessian is None
+        else:
+            self._guess = preconditioners.sampled_inverse(prover)
+        self._spent = 0.0
+        self._waste = Waste(fresh=True)
+
+    def _patience(self, descent: Descent) -> int:
+        """How many passes may go by without halving the gradient."""
+        if descent.score_change > 1e-4:
+            return 2000
+        if self._collinear:
+            return 4
+        return 2000 if self.prover.hessian is None else 20
+
+
+class _Progress:
+    """How the gradient's length has fallen."""
+
+    def __init__(self) -> None:
+        self._best = math.inf
+        self._since_best = 0
+        self.rescale()
+
+    def rescale(self) -> None:
+        """The length is about to be measured in a new basis."""
+        self.fast = True  # the last step alone took nine tenths off it
+        self._last = math.inf
+
+    def record(self, norm: float) -> None:
+        self.fast = norm < self._last / 10
+        self._last = norm
+        self._since_best += 1
+        if norm < self._best / 2:
+            self._best = norm
+            self._since_best = 0
+
+    def stalled(self, patience: int) -> bool:
+        return self._since_best > patience
