@@ -1,1 +1,1 @@
-"""scikit-learn estimators whose certificates cover all later releases together. Proofs: docs/estimator-theory.md."""
+"""scikit-learn estimators whose deletions equal retraining to the bit. docs/theory/estimators.md has the design."""
