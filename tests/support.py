@@ -28,8 +28,8 @@ UNLEARNERS = {
 
 
 ESTIMATORS = {
-    "logistic": lambda _, **settings: certified.LogisticRegression(window=3, **settings),
-    "ridge": lambda _, **settings: certified.Ridge(window=3, **settings),
+    "logistic": lambda _, **settings: certified.LogisticRegression(**settings),
+    "ridge": lambda _, **settings: certified.Ridge(**settings),
 }
 EVERY = UNLEARNERS | ESTIMATORS
 

@@ -21,6 +21,11 @@ SAVED = Path(__file__).with_name("saved")
 FILES = sorted(SAVED.glob("*.npz"))
 SCORES = json.loads((SAVED / "1-scores.json").read_text())
 RENUMBERED = "header", "stamp", "memory.places"
+RETIRED = {"epsilon", "delta", "window"}
+
+
+def numbers(arrays):
+    return sorted(np.ravel(arrays[name]).tolist() for name in arrays if name not in RENUMBERED)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -33,9 +38,10 @@ def test_a_released_file_opens_whole_and_serves_requests(path, tmp_path):
     model.save(tmp_path / "again")
     with np.load(tmp_path / "again") as file:
         again = json.loads(file["header"].tobytes())
-        assert sorted(file[name].tobytes() for name in file if name not in RENUMBERED) == sorted(
-            arrays[name].tobytes() for name in arrays if name not in RENUMBERED
-        )
+        assert numbers(file) == numbers(arrays)
+    if "schema" in header:  # an estimator, whose settings are no longer the same ones
+        settings = header.pop("settings")
+        assert all(again["settings"][name] == settings[name] for name in settings.keys() - RETIRED)
     kept = header.keys() - {"arrays", "version"}
     assert {name: again[name] for name in kept} == {name: header[name] for name in kept}
     assert not np.array_equal(model.delete([0]).params, arrays["params"])

@@ -17,7 +17,7 @@ from scipy import stats
 from proofs_check.checking.claim import AUDIT, EXAMPLE, FALSE_ALARM, STATISTICS, Claim, Comparison, Inconclusive
 from proofs_check.checking.game import Game, Make, audit, planted_games
 from proofs_check.checking.gaussian import true_delta
-from proofs_check.checking.reference import true_distance
+from proofs_check.checking.reference import proved_distance, true_distance
 
 RULES = "docs/concepts/certificates.md"
 # For the catalogue's subjects. A large δ puts the decisive events within reach of a few hundred trials.
@@ -134,10 +134,15 @@ def _stored_forms(model: Any) -> dict[str, bytes]:
 
 
 def noise(subject: Subject, seed: int, scale: float) -> Iterator[Comparison]:
-    """The stated σ suffices, and releases differ from each other by at least that much."""
+    """The stated σ suffices, and releases differ from each other by at least that much. Or else they are exact."""
     promise = subject.promise()
     if promise.sigma == 0:
         yield _must(promise.sensitivity == 0, "a release without noise claims a sensitivity of 0")
+        return
+    if promise.epsilon == promise.delta == 0 and _repeats(subject):
+        # Here σ describes a rounding, which hides nothing: only equality keeps the promise.
+        yield _must(promise.sensitivity == 0, "an exact release claims a sensitivity of 0")
+        yield from exactness(subject)
         return
     delta = true_delta(promise.sensitivity / promise.sigma, promise.epsilon)
     yield Comparison(float(delta), promise.delta, case="δ for the stated σ")
@@ -157,6 +162,31 @@ def noise(subject: Subject, seed: int, scale: float) -> Iterator[Comparison]:
         between_releases += [_standardised(later, earlier) for earlier, later in itertools.pairwise(releases)]
     yield from _enough_noise(np.array(between_models), "two models' releases")
     yield from _enough_noise(np.array(between_releases), "successive releases")
+
+
+def _repeats(subject: Subject) -> bool:
+    """Whether separate models with one history give one release."""
+    return len({_published(subject.games[-1].play(subject.make)[0]) for _ in range(3)}) == 1
+
+
+def _published(model: Any) -> tuple[tuple[int, ...], bytes]:
+    params = np.asarray(model.release_.params)
+    return params.shape, params.tobytes()
+
+
+def exactness(subject: Subject) -> Iterator[Comparison]:
+    """After each game's deletions, the release has the bytes of one that never saw the deleted records."""
+    for game in subject.games:
+        model: Any = game.play(subject.make)[0]
+        kept = list(model.ids_)
+        references = {
+            "retrained()": model.retrained(),
+            # These two do not rely on `retrained`, which might return what it was meant to forget.
+            "a model that deleted another record": game.blank().play(subject.make)[0],
+            "a fresh fit": subject.make().fit(np.asarray(game.X)[kept], np.array(game.y)[kept], ids=kept),
+        }
+        for name, reference in references.items():
+            yield _must(_published(model) == _published(reference), f"{game.name}: the bytes are those of {name}")
 
 
 def _standardised(release: Any, other: Any) -> Any:
@@ -183,8 +213,9 @@ def distances(subject: Subject) -> Iterator[Comparison]:
             model.observer = centres.append
             promise = model.delete(ids).certificate
             distance, precision = true_distance(centres[-1])
-            # A bound at the rounding floor cannot be measured more finely than it is stated.
-            bound = promise.distance + min(precision, promise.distance)
+            proved = proved_distance(centres[-1], promise)
+            # A bound at the rounding floor cannot be measured more finely than it is stated, or than the noise.
+            bound = proved + min(precision, promise.distance or promise.sigma)
             yield Comparison(distance, bound, case=f"{game.name}, request {promise.request}")
 
 
@@ -227,7 +258,7 @@ def claims(subject: Subject, label: str) -> list[Claim]:
         ),
         Claim(
             f"noise/{label}",
-            "Each release has fresh noise, at least as large as its certificate needs.",
+            "Each release has fresh noise, as large as its certificate needs, or equals retraining's to the bit.",
             RULES,
             STATISTICS,
             partial(noise, subject),

@@ -26,8 +26,13 @@ def true_distance(centre: Any, tolerance: float = 0.0) -> Measured:
         return Measured(float(np.linalg.norm(centre.params - np.mean(optima, axis=0))), float(np.mean(errors)))
     if centre.model.certificate.sigma == 0:  # a constant model
         return Measured(0.0, 0.0)
-    # scikit-learn proves nothing of its precision, so a thousandth of the certified distance is allowed for it.
-    return Measured(centre.distance(scikit_learn_optimum(centre)), centre.model.certificate.distance / 1000)
+    # scikit-learn proves nothing of its precision, so a small share of the rounding's size is allowed for it.
+    return Measured(centre.distance(scikit_learn_optimum(centre)), centre.model.certificate.sigma / 10_000)
+
+
+def proved_distance(centre: Any, certificate: Any) -> float:
+    """The bound on `true_distance`. An estimator's certificate is about its release, so the bound is its centre's."""
+    return float(certificate.distance if isinstance(centre, Centre) else centre.bound)
 
 
 def relative_distance(ours: Any, theirs: Any) -> float:
@@ -40,33 +45,41 @@ def relative_distance(ours: Any, theirs: Any) -> float:
 
 def scikit_learn_optimum(centre: Any) -> Array:
     """An estimator's optimum, in the shape of its `params`."""
-    (rows, targets), schema = centre.data(), centre.model.schema
+    rows, targets = centre.data()
+    schema = centre.model.schema
+    rows = rows[:, : schema.columns]
     small = centre.params.size <= 2500
-    with warnings.catch_warnings(action="ignore"):  # it is asked for more than float64 has, and says so
-        if schema.classes is None:
-            rows = rows.toarray() if small and sparse.issparse(rows) else rows
-            method = "sparse_cg" if sparse.issparse(rows) else "svd"
-            ridge = linear_model.Ridge(1 / centre.weight, fit_intercept=schema.intercept, solver=method, tol=1e-14)
-            ridge.fit(rows[:, : schema.columns], targets)
-            return np.append(ridge.coef_, [ridge.intercept_] * schema.intercept)
-        method = "newton-cholesky" if small else "newton-cg"
+    shared = {"alpha": centre.alpha, "fit_intercept": schema.intercept, "tol": 1e-14}
+    if schema.classes is None:
+        if small and sparse.issparse(rows):
+            rows = rows.toarray()
+        model = linear_model.Ridge(solver="sparse_cg" if sparse.issparse(rows) else "svd", **shared)
+    else:
         model = linear_model.LogisticRegression(
-            alpha=1 / centre.weight, fit_intercept=False, solver=method, tol=1e-14, max_iter=200
+            solver="newton-cholesky" if small else "newton-cg", max_iter=200, warm_start=not small, **shared
         )
-        model.warm_start = not small
-        model.coef_ = np.atleast_2d(centre.params.T).copy()
-        found = model.fit(rows, targets).coef_.T
+        model.coef_ = centre.model.coef.copy()
+        model.intercept_ = centre.model.intercept.copy()
+    with warnings.catch_warnings(action="ignore"):  # it is asked for more than float64 has, and says so
+        model.fit(rows, targets)
+    found = np.atleast_2d(model.coef_).T
+    if schema.intercept:
+        found = np.vstack([found, model.intercept_])
+    if centre.params.ndim == 1:
+        return found[:, 0]
     # The optimum has no shift that all classes share, but on columns of large values scikit-learn leaves one.
-    return found[:, 0] if centre.params.ndim == 1 else found - found.mean(axis=1, keepdims=True)
+    return found - found.mean(axis=1, keepdims=True)
 
 
 def estimator_risk(centre: Any, params: Array) -> float:
     """An estimator's objective, scaled to a mean over the records."""
-    (rows, targets), schema = centre.data(), centre.model.schema
-    scores, penalised = rows @ params, params[: schema.columns] if schema.classes is None else params
+    rows, targets = centre.data()
+    schema = centre.model.schema
+    scores = rows @ params
     if schema.classes is None:
         losses = (scores - targets) ** 2 / 2
     else:
         scores = scores if scores.ndim == 2 else np.outer(scores, [0, 1])
         losses = logsumexp(scores, axis=1) - scores[np.arange(len(scores)), targets.astype(int)]
-    return float((losses.sum() + np.vdot(penalised, penalised) / (2 * centre.weight)) / len(targets))
+    coefficients = params[: schema.columns]
+    return float((losses.sum() + centre.alpha * np.vdot(coefficients, coefficients) / 2) / len(targets))

@@ -89,7 +89,8 @@ def check_unlearner(make: Make, *, games: Sequence[Game] | None = None, trials: 
     """Check from outside that an unlearner keeps the rules and its certificate.
 
     This tries bad requests, searches saved files for a deleted record, measures the noise and runs the `audit`.
-    It uses the unlearner's real noise, so a sound one fails a few times in a million.
+    It uses the unlearner's real noise, so a sound one fails a few times in a million. If the certificate says
+    ε = δ = 0 and releases repeat, as the estimators' do, they must have the bytes of a fresh fit.
 
     Parameters
     ----------

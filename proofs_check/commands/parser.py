@@ -101,7 +101,7 @@ def _workers(add: Add) -> None:
 
 
 def _epsilon(add: Add) -> None:
-    add("--epsilon", type=float, help="The epsilon that the certified methods promise. Default: 1.")
+    add("--epsilon", type=float, help="The epsilon that the paper's methods promise. Default: 1.")
 
 
 def _delta(add: Add) -> None:

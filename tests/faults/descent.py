@@ -7,6 +7,7 @@ from certified.descent import solver
 from certified.descent.base import ConvexUnlearner
 from certified.descent.reservoir import Reservoir
 from certified.descent.retrain import Retrain
+from certified.estimators.records import SlottedRecords
 from certified.lifecycle import records
 from certified.lifecycle.base import Keeper
 from proofs_check.claims.paper import streams
@@ -20,7 +21,8 @@ def a_skipped_descent(patch):
 
 @fault("invariant/secret", "audit/secret", "audit/retrain", "erasure", "requests")
 def an_ignored_deletion(patch):
-    wrap(patch, records.Records, "removal", lambda original, self, ids: (original(self, ids), original(self, []))[1])
+    for store in (records.Records, SlottedRecords):
+        wrap(patch, store, "removal", lambda original, self, ids: (original(self, ids), original(self, []))[1])
 
 
 @fault("audit/partitioned", "invariant/partitioned")

@@ -10,7 +10,7 @@ from certified.mechanism import calibration, sampler
 from tests.faults.planting import fault, scale, wrap
 
 
-@fault("noise/[!r]*", "noise/regularized", "audit/secret", "audit/perfect", "audit/regularized", "audit/weak")
+@fault("noise/[!lr]*", "noise/regularized", "audit/secret", "audit/perfect", "audit/regularized", "audit/weak")
 def no_noise(patch):
     patch.setattr(sampler, "perturb", lambda centre, *_: centre)
 
@@ -20,7 +20,7 @@ def a_quarter_of_the_noise(patch):
     scale(patch, sampler, "standard_normal", 0.25)
 
 
-@fault("noise/[!r]*", "noise/regularized", "noise/ridge", "gaussian-audit")
+@fault("noise/[!lr]*", "noise/regularized", "gaussian-audit")
 def half_of_the_noise(patch):
     scale(patch, sampler, "standard_normal", 0.5)
 

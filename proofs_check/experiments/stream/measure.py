@@ -21,6 +21,7 @@ from certified.losses import Loss
 from proofs_check.checking.reference import (
     Measured,
     estimator_risk,
+    proved_distance,
     relative_distance,
     scikit_learn_optimum,
     true_distance,
@@ -193,14 +194,18 @@ class Bench:
 
     def _sample(self, number: int, rows: list[int], release: Any, centre: Any) -> Sample:
         excess_risk = self._excess_risk(number, rows, release, centre)
-        measured = Measured(math.nan, math.nan) if centre is None else true_distance(centre, centre.bound / 1e4)
+        measured = Measured(math.nan, math.nan)
+        proved = getattr(release.certificate, "distance", math.nan)
+        if centre is not None:
+            measured = true_distance(centre, centre.bound / 1e4)
+            proved = proved_distance(centre, release.certificate)
         return Sample(
             request=number,
             size=len(rows),
             excess_risk=excess_risk,
             test_accuracy=self._test_accuracy(release),
             sigma=getattr(release.certificate, "sigma", math.nan),
-            certified_distance=getattr(release.certificate, "distance", math.nan),
+            certified_distance=proved,
             true_distance=measured.distance,
             distance_precision=measured.precision,
         )

@@ -8,7 +8,7 @@ from typing import Any
 import empirical
 from certified import losses
 from certified.errors import choice, real
-from proofs_check.experiments.stream.options import CERTIFIED, EMPIRICAL, METHODS, PRINTED_PARTITIONED
+from proofs_check.experiments.stream.options import CERTIFIED, EMPIRICAL, ESTIMATORS, METHODS, PRINTED_PARTITIONED
 
 TRAINING = {"learning_rate": 0.5, "batch_size": 32, "epochs": 20, "rounds": 50}  # for rows of unit length
 
@@ -72,11 +72,9 @@ class Recipe:
             return build(self.network, **settings, **training, random_state=random_state)
         if self.name == "retrain":
             return build(self.loss)
-        if self.name in ("logistic-regression", "ridge"):
+        if self.name in ESTIMATORS:
             # The same penalty as the others, at the initial size.
-            penalty = self.loss.l2 * self.size if self.name == "ridge" else 1 / (self.loss.l2 * self.size)
-            budget = {name: self.noise[name] for name in ("epsilon", "delta") if name in self.noise}
-            return build(penalty, **budget, random_state=random_state)
+            return build(alpha=self.loss.l2 * self.size, random_state=random_state)
         xi = self.xi if self.name == "weak" else 1.0
         return build(self.loss, **settings, **self.noise, random_state=random_state, xi=xi)
 

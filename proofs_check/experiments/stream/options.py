@@ -27,6 +27,8 @@ CERTIFIED = {
     "logistic-regression": Method("certified:LogisticRegression", {}, "none: cost depends on the data"),
     "ridge": Method("certified:Ridge", {}, "none: cost depends on the data"),
 }
+ESTIMATORS = {"logistic-regression", "ridge"}
+EXACT = {"retrain", *ESTIMATORS}  # they take no ε or δ
 EMPIRICAL = {
     "retrain-network": Method("empirical:Retrain", {}),
     "fine-tune": Method("empirical:FineTune", {}),

@@ -8,7 +8,7 @@ import numpy as np
 from proofs_check.experiments.stream import plots
 from proofs_check.experiments.stream.growth import DRIFT
 from proofs_check.experiments.stream.measure import Run
-from proofs_check.experiments.stream.options import CERTIFIED, PATTERNS
+from proofs_check.experiments.stream.options import CERTIFIED, EXACT, PATTERNS
 from proofs_check.report import Figure, Section, Table
 from proofs_check.report.page import printable
 
@@ -115,13 +115,15 @@ def _setup(settings: dict[str, Any]) -> str:
         s="s" if settings["group"] > 1 else "",
         how=PATTERNS.get(settings["pattern"], "replayed from a log"),
     )
-    if CERTIFIED.keys() & settings["built_in"]:
+    if (CERTIFIED.keys() - EXACT) & set(settings["built_in"]):
         setup += (
-            f"The certified unlearners use ε = {settings['epsilon']:g}, δ = {settings['delta']:g} and seeded noise, "
-            f"and the paper's use {noise} and the {settings['calibration']} calibration. Fits use an accelerated "
-            "solver and the paper's requests use plain gradient descent, so a fit can cost less than a request."
+            f"The paper's unlearners use ε = {settings['epsilon']:g}, δ = {settings['delta']:g}, seeded noise, "
+            f"{noise} and the {settings['calibration']} calibration. Their fits use an accelerated solver and their "
+            "requests use plain gradient descent, so a fit can cost less than a request. "
         )
-    return setup
+    if exact := [name for name in settings["built_in"] if name in EXACT]:
+        setup += f"These are exact, and take no ε or δ: {', '.join(exact)}."
+    return setup.rstrip()
 
 
 def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]) -> list[Section]:
@@ -148,7 +150,8 @@ def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]
                 plots.distance(runs, observed),
                 "The distance from the noise-free parameters to their optimum (points), and the certified bound that "
                 "the noise hides (line). A hollow triangle is an upper bound, for a distance too small to measure. "
-                "For a partitioned unlearner the optimum is the mean of its parts' optima.",
+                "For a partitioned unlearner the optimum is the mean of its parts' optima. For an estimator the line "
+                "is the bound that decided the rounding.",
             )
         )
     return [

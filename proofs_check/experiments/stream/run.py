@@ -108,7 +108,7 @@ def run_stream(
     l2 : float, default 0.01
         The strength of the loss's penalty.
     epsilon, delta : float, default 1.0 and 1e-6
-        What the certified methods promise.
+        What the paper's algorithms promise. The estimators and retraining are exact.
     steps : int, optional
         The paper's algorithms take this many steps a request, and the noise follows.
     sigma : float, optional

@@ -123,7 +123,6 @@ def test_an_interrupt_leaves_the_state_before_or_after(name, layout, request_):
     def fitted():
         model = EVERY[name](loss, random_state=0).fit(layout(X), y)
         model.delete(4)
-        model.delete([])  # so that an estimator's next request ends its window
         return model
 
     model = fitted()
@@ -199,8 +198,8 @@ def test_a_release_is_immutable_and_on_a_grid(make):
             each.params.flags.writeable = True
         with pytest.raises(AttributeError):
             each.params = None
-    if sigma := release.certificate.sigma:
-        assert not (release.params / 2.0 ** math.floor(math.log2(sigma) - 10) % 1).any()
+    if release.certificate.epsilon:
+        assert not (release.params / 2.0 ** math.floor(math.log2(release.certificate.sigma) - 10) % 1).any()
 
 
 def test_copies_loads_and_forks_draw_their_own_noise(make, tmp_path):
@@ -215,7 +214,7 @@ def test_copies_loads_and_forks_draw_their_own_noise(make, tmp_path):
             os._exit(0)
     os.waitpid(child, 0)
     releases += [(tmp_path / "fork").read_bytes(), model.delete(0).params.tobytes()]
-    assert len(set(releases)) == (6 if model.release_.certificate.sigma else 1)
+    assert len(set(releases)) == (6 if model.release_.certificate.epsilon else 1)
 
 
 @pytest.mark.parametrize("name", [name for name in UNLEARNERS if name != "retrain"])
@@ -231,7 +230,7 @@ def test_noise_has_the_certified_size_and_hides_the_certified_shift(name):
     assert np.linalg.norm(centres[2] - centres[3]) <= promise.sensitivity or name.startswith("partitioned")
 
 
-@pytest.mark.parametrize("name", [name for name in EVERY if name != "retrain"])
+@pytest.mark.parametrize("name", [name for name in UNLEARNERS if name != "retrain"])
 def test_seeded_noise_repeats_and_promises_nothing(name, tmp_path):
     runs = []
     for _ in range(2):

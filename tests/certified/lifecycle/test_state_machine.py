@@ -89,7 +89,10 @@ class Requests(RuleBasedStateMachine):
         assert self.model.ids_ == list(self.held)
         assert (promise.request, promise.size) == (self.requests, len(self.held))
         assert self.measured.distance <= self.centre.bound + self.measured.precision
-        assert self.centre.bound <= promise.distance * (1 + 1e-12)
+        if self.name in ESTIMATORS:
+            assert self.model.release_.params.tobytes() == self.model.retrained().release_.params.tobytes()
+        else:
+            assert self.centre.bound <= promise.distance * (1 + 1e-12)
 
 
 @pytest.mark.parametrize("name", EVERY)
