@@ -22,11 +22,14 @@ class Cost:
         The time on the clock.
     refit : bool
         Whether the model was learned from scratch.
+    removed : int or None
+        The number of records that a certified unlearner erased. The empirical methods have None.
     """
 
     gradients: int
     seconds: float
     refit: bool = False
+    removed: int | None = None
 
 
 @runtime_checkable

@@ -20,6 +20,7 @@ from certified.lifecycle.inputs import Array, Ids, Matrix, features, row_lengths
 from certified.lifecycle.lock import Guard, exclusive
 from certified.lifecycle.records import Edit, Records
 from certified.lifecycle.state import State, saved_certificate, saved_state, snapshot_of
+from certified.lifecycle.subjects import Subjects
 from certified.losses import Loss
 from certified.losses.description import describe, rebuild
 
@@ -67,7 +68,7 @@ class ConvexUnlearner(Keeper[DescentRelease]):
         return state
 
     @exclusive
-    def fit(self, X: Any, y: Any, ids: Ids | None = None) -> Self:
+    def fit(self, X: Any, y: Any, ids: Ids | None = None, subjects: Any = None) -> Self:
         """Learn from scratch, and keep a copy of the records.
 
         Parameters
@@ -79,6 +80,8 @@ class ConvexUnlearner(Keeper[DescentRelease]):
             Labels or targets that the loss declares.
         ids : iterable of int, str or uuid.UUID, optional
             A distinct id for each record. By default they are the row numbers, and never a frame's index.
+        subjects : iterable of int, str or uuid.UUID, optional
+            The person whose each record is, for `forget`. A record with None is its own subject.
 
         Returns
         -------
@@ -97,10 +100,11 @@ class ConvexUnlearner(Keeper[DescentRelease]):
             raise ValueError(f"the model would have more than {MAX_PARAMETERS:,} parameters")
         _warn_if_mostly_scaled(matrix, self.loss.feature_bound)
         del matrix
-        arrivals = self._arrivals(X, y, ids, size)
+        arrivals = self._arrivals(X, y, ids, subjects, size)
         state: DescentState[Any] = State(
             records=Records(rows, self.loss.encode(y), list(arrivals.ids)),
             index_labels=arrivals.labels,
+            subjects=Subjects.of(arrivals),
             next_id=arrivals.next_id,
             schema=column_names(X),
             plan=None,
@@ -111,7 +115,7 @@ class ConvexUnlearner(Keeper[DescentRelease]):
         return self
 
     @exclusive
-    def add(self, X: Any, y: Any, ids: Ids | None = None) -> DescentRelease:
+    def add(self, X: Any, y: Any, ids: Ids | None = None, subjects: Any = None) -> DescentRelease:
         """Add records, in one request with one release. A bad batch leaves the model as it was.
 
         Parameters
@@ -121,6 +125,8 @@ class ConvexUnlearner(Keeper[DescentRelease]):
         ids : iterable of int, str or uuid.UUID, optional
             Ids that no current record has. By default they continue the row numbers, past every integer id that the
             model has ever held.
+        subjects : iterable of int, str or uuid.UUID, optional
+            As for `fit`. They may have records already.
 
         Returns
         -------
@@ -130,7 +136,7 @@ class ConvexUnlearner(Keeper[DescentRelease]):
         started = time.perf_counter()
         state = self._current()
         rows = self.loss.rows(aligned(X, state.schema), state.records.columns - self.loss.fit_intercept)
-        arrivals = self._arrivals(X, y, ids, rows.shape[0], state)
+        arrivals = self._arrivals(X, y, ids, subjects, rows.shape[0], state)
         edit = state.records.addition(rows, self.loss.encode(y), list(arrivals.ids))
         return self._serve(state, edit, started, arrivals)
 

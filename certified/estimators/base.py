@@ -22,6 +22,7 @@ from certified.lifecycle.frames import Names, is_frame
 from certified.lifecycle.inputs import Array, Id, Ids, Matrix, features
 from certified.lifecycle.lock import Guard, exclusive
 from certified.lifecycle.state import State, saved_certificate, saved_state, snapshot_of
+from certified.lifecycle.subjects import Subjects
 
 MAX_PARAMETERS = 2**26
 MAX_SCORES = 2**28  # records × classes, since a few arrays of that size are kept
@@ -85,7 +86,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         return state.schema.names
 
     @exclusive
-    def fit(self, X: Any, y: Any, ids: Ids | None = None) -> Self:
+    def fit(self, X: Any, y: Any, ids: Ids | None = None, subjects: Any = None) -> Self:
         """Learn from scratch, and keep a copy of the records.
 
         Parameters
@@ -97,6 +98,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
             Labels or targets.
         ids : iterable of int, str or uuid.UUID, optional
             A distinct id for each record. By default they are the row numbers, and never a frame's index.
+        subjects : iterable of int, str or uuid.UUID, optional
+            The person whose each record is, for `forget`. A record with None is its own subject.
 
         Returns
         -------
@@ -107,7 +110,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         table = X if is_frame(X) else features(X)
         blank = Schema.empty(table, bool(self.fit_intercept), self._classification)
         schema, matrix, targets = self._parse(blank, table, y, held=0)
-        arrivals = self._arrivals(X, y, ids, len(targets))
+        arrivals = self._arrivals(X, y, ids, subjects, len(targets))
         if not arrivals.ids or len(arrivals.ids) != len(targets):
             raise ValueError(
                 f"fit needs at least one record, and one id for each: there are {len(targets)} and {len(arrivals.ids)}"
@@ -115,6 +118,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         state: EstimatorState = State(
             records=SlottedRecords(schema, lambda: [(matrix, targets)], arrivals.ids),
             index_labels=arrivals.labels,
+            subjects=Subjects.of(arrivals),
             next_id=arrivals.next_id,
             schema=schema,
             plan=plan,
@@ -123,7 +127,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         return self
 
     @exclusive
-    def add(self, X: Any, y: Any, ids: Ids | None = None) -> LinearRelease:
+    def add(self, X: Any, y: Any, ids: Ids | None = None, subjects: Any = None) -> LinearRelease:
         """Add records, in one request with one release. A bad batch leaves the model as it was.
 
         Parameters
@@ -133,6 +137,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         ids : iterable of int, str or uuid.UUID, optional
             Ids that no current record has. By default they continue the row numbers, past every integer id that the
             model has ever held.
+        subjects : iterable of int, str or uuid.UUID, optional
+            As for `fit`. They may have records already.
 
         Returns
         -------
@@ -142,7 +148,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         started = time.perf_counter()
         state = self._current()
         schema, matrix, targets = self._parse(state.schema, X, y, held=len(state.records))
-        arrivals = self._arrivals(X, y, ids, len(targets), state)
+        arrivals = self._arrivals(X, y, ids, subjects, len(targets), state)
         if schema is not state.schema or not state.records.table.admits(matrix):
             state = state._replace(records=state.records.copy(schema, matrix), schema=schema, secret=None)
         edit = state.records.addition(matrix, targets, arrivals.ids)

@@ -57,6 +57,9 @@ class SlottedRecords:
     def __len__(self) -> int:
         return self.table.count
 
+    def __contains__(self, key: Id) -> bool:
+        return self._slot(key) >= 0
+
     @property
     def columns(self) -> int:
         return self.schema.columns + self.schema.intercept

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-from certified.errors import CertificationError
+from certified.errors import CertificationError, flag
 from certified.interface import Cost
 from certified.lifecycle.files import SeenFiles
 from certified.lifecycle.frames import Label, Names
@@ -16,6 +16,7 @@ from certified.lifecycle.lock import exclusive
 from certified.lifecycle.records import Edit, Records
 from certified.lifecycle.saving import Saveable
 from certified.lifecycle.state import State
+from certified.lifecycle.subjects import read_subjects
 from certified.release import Release
 
 
@@ -95,6 +96,47 @@ class Keeper[R: Release](Saveable):
         return self._serve(state, state.records.removal(keys), started)
 
     @exclusive
+    def forget(self, subjects: Ids, *, verbatim: bool = False) -> R:
+        """Delete all the records of some people, in one request with one release.
+
+        An unknown or repeated subject is no error, so a request is safe to repeat. `cost_.removed` is the number of
+        records that went. A record that came with no subject is its own, under the id that you gave it.
+
+        Parameters
+        ----------
+        subjects : int, str, uuid.UUID or an iterable of them
+            The people, as `fit` and `add` were given them.
+        verbatim : bool, default=False
+            Take each name as it is written, although it resembles another subject, or a record's number or label.
+
+        Returns
+        -------
+        Release
+            The new release, which is also `release_`.
+
+        Raises
+        ------
+        ValueError
+            If a name is a near miss: it has the wrong type, differs from a subject only in its spelling, or could be
+            a row number or a record's id. Nothing is deleted.
+        CertificationError
+            If the remaining records cannot be certified. The erasure stands, and the old release is withdrawn.
+        """
+        started = time.perf_counter()
+        state = self._current()
+        return self._serve(state, state.records.removal(self._ids_of(state, subjects, verbatim)), started)
+
+    @exclusive
+    def ids_of(self, subjects: Ids, *, verbatim: bool = False) -> list[Id]:
+        """The ids of the records that `forget` would delete, given the same arguments. Nothing changes."""
+        return self._ids_of(self._current(), subjects, verbatim)
+
+    def _ids_of(self, state: State, subjects: Ids, verbatim: bool) -> list[Id]:
+        if type(subjects) not in (int, str, list):
+            refuse_row(subjects, self._column_names(state), "subjects")
+        return state.subjects.resolve(subjects, state.records, state.index_labels, flag("verbatim", verbatim))
+
+    @exclusive
     def retrained(self) -> Self:
         """A new model, fitted from scratch on the current records with the same public values.
 
@@ -108,6 +150,7 @@ class Keeper[R: Release](Saveable):
         fresh = state._replace(
             records=state.records.copy(),
             index_labels=state.index_labels.copy(),
+            subjects=state.subjects.copy(),
             release=None,
             cost=None,
             secret=None,
@@ -153,26 +196,39 @@ class Keeper[R: Release](Saveable):
         """By id, the label of each record that came with no id and a pandas index other than the row numbers."""
         return self._current().index_labels.by_id.copy()
 
+    @property
+    @exclusive
+    def subjects_(self) -> dict[Id, Id]:
+        """By id, the subject of each current record that came with one."""
+        return self._current().subjects.by_id.copy()
+
     def _current(self) -> State[Any, Any, R, Any, Any]:
         if self._state is None:
             raise self._not_fitted()
         return self._state
 
     @staticmethod
-    def _arrivals(X: Any, y: Any, ids: Ids | None, count: int, state: State | None = None) -> Arrivals:
+    def _arrivals(X: Any, y: Any, ids: Ids | None, subjects: Any, count: int, state: State | None = None) -> Arrivals:
         """Who the `count` records of a fit are, or those of an addition to `state`."""
         keys = None if ids is None else distinct_ids(ids)
         if state is None:
-            return Arrivals.of(X, y, keys, count)
-        return Arrivals.of(X, y, keys, count, state.next_id, state.index_labels)
+            arrivals = Arrivals.of(X, y, keys, count)
+        else:
+            arrivals = Arrivals.of(X, y, keys, count, state.next_id, state.index_labels)
+        if subjects is None:
+            return arrivals
+        if len(arrivals.ids) != count:
+            raise ValueError(f"there must be one id for each of the {count} records, but there are {len(arrivals.ids)}")
+        kind = None if state is None else state.subjects.kind
+        return arrivals._replace(subjects=read_subjects(subjects, X, y, count, kind))
 
     def _start(self, state: State, started: float) -> None:
         """Fit. The new model owes nothing to any file, and may replace one."""
         self._commit(state, self._learn(state, "fit"), started)
         self._seen = SeenFiles()
 
-    def _commit(self, state: State, outcome: Outcome, started: float) -> None:
-        cost = Cost(outcome.gradients, time.perf_counter() - started, outcome.refit)
+    def _commit(self, state: State, outcome: Outcome, started: float, removed: int = 0) -> None:
+        cost = Cost(outcome.gradients, time.perf_counter() - started, outcome.refit, removed)
         self._state = state._replace(release=outcome.release, cost=cost, secret=outcome.secret)
         if self.observer is not None:
             self.observer(outcome.centre)
@@ -184,7 +240,7 @@ class Keeper[R: Release](Saveable):
             self._journal = (old.records, edit, old.request)
             old.records.apply(edit)
             if arrivals is not None:
-                state = state._replace(next_id=arrivals.next_id)
+                state = state._replace(next_id=arrivals.next_id, subjects=state.subjects.joined(arrivals))
                 state.index_labels.update(arrivals.labels.by_id)
             state = self._arrange(state, edit)
             try:
@@ -196,7 +252,7 @@ class Keeper[R: Release](Saveable):
                 raise CertificationError(
                     f"the records are erased and the old release is withdrawn, but there is no new one: {error}"
                 ) from error
-            self._commit(state, outcome, started)
+            self._commit(state, outcome, started, len(edit.removed))
             return outcome.release
         finally:
             self._settle()
@@ -216,4 +272,5 @@ class Keeper[R: Release](Saveable):
             gone = edit.removed
         if state.index_labels.by_id:
             state.index_labels.drop(gone)
+        state.subjects.drop(gone)
         self._journal = None

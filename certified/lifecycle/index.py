@@ -85,6 +85,10 @@ class IndexLabels:
             self._refuse_ambiguous(ids)
         return ids
 
+    def holders(self, value: Any) -> list[Id]:
+        """The ids of the records that have this label."""
+        return self._built_lookup().holders.get(plain_label(value), [])
+
     def to_json(self, ids: list[Id]) -> dict[str, Any]:
         """With a label or None for each of `ids`, unless no record has one."""
         labels = [self.by_id.get(key) for key in ids] if self.by_id else []
@@ -167,6 +171,12 @@ class Arrivals(NamedTuple):
     ids: Sequence[Id]
     next_id: int  # the counter, once they are in
     labels: IndexLabels
+    subjects: list[Id | None] | None = None  # None for a record that is its own subject, or in place of a list of those
+
+    @property
+    def numbered(self) -> bool:
+        """Whether the records came with no ids, and were given row numbers."""
+        return isinstance(self.ids, range)
 
     @classmethod
     def of(
@@ -189,13 +199,13 @@ class Arrivals(NamedTuple):
         return cls(numbers, next_id + count, IndexLabels(dict(zip(numbers, labels, strict=False))))
 
 
-def refuse_row(given: Any, names: Names | None) -> None:
+def refuse_row(given: Any, names: Names | None, argument: str = "ids") -> None:
     """Refuse one row of the fitted frame, as `frame.iloc[500]` gives it, whose cells would be read as ids."""
     index = pandas_index(given)
     if index is None or names is None or len(index) != len(names) or _is_row_numbers(index):
         return
     if set(plain_labels(index.tolist())) == set(names):
-        raise ValueError("ids cannot be a row of the table; pass the record's id")
+        raise ValueError(f"{argument} cannot be a row of the table; pass just the cell that names the record")
 
 
 def _is_row_numbers(index: Any) -> bool:

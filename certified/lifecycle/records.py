@@ -82,6 +82,9 @@ class Records:
     def __len__(self) -> int:
         return len(self.by_position)
 
+    def __contains__(self, key: Id) -> bool:
+        return self._position.get(key, -1) >= 0
+
     @property
     def ids(self) -> list[Id]:
         """In insertion order, which unlike the positions says nothing about past deletions."""

@@ -14,6 +14,7 @@ from certified.lifecycle.ids import ids_from_json, ids_to_json
 from certified.lifecycle.index import IndexLabels
 from certified.lifecycle.inputs import Id
 from certified.lifecycle.records import Records
+from certified.lifecycle.subjects import Subjects
 from certified.release import Certificate
 
 if TYPE_CHECKING:  # Python 3.12 has no defaults for type variables
@@ -29,11 +30,12 @@ else:
 class State(NamedTuple, Generic[SchemaT, PlanT, ReleaseT, SecretT, RecordsT]):  # noqa: UP046
     """Replaced whole by each request, so that a request takes effect in one assignment.
 
-    The records and their labels change in place. The request's journal undoes that if the assignment never comes.
+    The records, labels and subjects change in place. The request's journal undoes that if the assignment never comes.
     """
 
     records: RecordsT  # `Records`, or an estimator's `SlottedRecords`
     index_labels: IndexLabels
+    subjects: Subjects  # `subjects.by_id.get(id)` is a current record's subject, or None if it is its own
     next_id: int  # for the next record that comes without an id
     schema: SchemaT  # how a caller's columns become rows: an estimator's `Schema`, or just a frame's column names
     plan: PlanT  # an estimator's checked settings
@@ -55,6 +57,7 @@ def snapshot_of(state: State) -> Snapshot:
         "columns": state.records.columns,
         "ids": ids_to_json(ids),
         "index": state.index_labels.to_json(ids),
+        "subjects": state.subjects.to_json(ids),
     }
     arrays = {"targets": targets}
     if isinstance(rows, np.ndarray):
@@ -95,6 +98,7 @@ def saved_state[S, P, R](
     return State(
         records=store(rows, arrays["targets"], ids),
         index_labels=IndexLabels.from_json(header["index"], ids),
+        subjects=Subjects.from_json(header.get("subjects"), ids),
         next_id=header["next_id"],
         schema=schema,
         plan=plan,
