@@ -46,6 +46,14 @@ def contents(model):
     return header, {name: array.tobytes() for name, array in arrays.items()}
 
 
+def assert_same(release, other):
+    """Two estimators' releases are equal to the bit, but for the number of requests."""
+    assert release.schema == other.schema
+    assert release.params.shape == other.params.shape
+    assert release.params.tobytes() == other.params.tobytes()
+    assert release.noise_scale.tobytes() == other.noise_scale.tobytes()
+
+
 def interrupted(action, line):
     """Raise KeyboardInterrupt at the library's `line`-th executed line. Returns whether it got that far."""
     folder, remaining = (certified.__path__[0], empirical.__path__[0]), [line]

@@ -93,6 +93,11 @@ class Comparison(NamedTuple):
 _UNMEASURED = Comparison(measured=0, bound=0, error=math.inf)
 
 
+def must(holds: bool, what: str) -> Comparison:
+    """A yes-or-no check."""
+    return Comparison(0 if holds else math.inf, 0, case=what)
+
+
 def worst(comparisons: Iterable[Comparison]) -> Comparison:
     """The one that speaks most against its bound. A NaN raises `Inconclusive`."""
     found = list(comparisons)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from proofs_check.checking.claim import AUDIT, EXAMPLE, FALSE_ALARM, STATISTICS, Claim, Comparison, Inconclusive
+from proofs_check.checking.claim import AUDIT, EXAMPLE, FALSE_ALARM, STATISTICS, Claim, Comparison, Inconclusive, must
 from proofs_check.checking.game import Game, Make, audit, planted_games
 from proofs_check.checking.gaussian import true_delta
 from proofs_check.checking.reference import proved_distance, true_distance
@@ -56,10 +56,6 @@ class Subject:
         return certificate
 
 
-def _must(holds: bool, what: str) -> Comparison:
-    return Comparison(0 if holds else math.inf, 0, case=what)
-
-
 def _refuses(request: Callable[[], object]) -> bool:
     try:
         request()
@@ -83,21 +79,21 @@ def requests(subject: Subject) -> Iterator[Comparison]:
         "an id in use": lambda: model.add(np.array([game.row] * 2), labels, ids=[new, 0]),
     }
     for what, request in bad_batches.items():
-        yield _must(_refuses(request), f"a batch with {what} is refused")
-        yield _must(np.array_equal(model.release_.params, before), f"the release is unchanged by a batch with {what}")
-    yield _must(not _refuses(lambda: model.delete([0])), "refused batches delete nothing")
-    yield _must(not _refuses(lambda: model.add(game.row[None], labels[:1], ids=[new])), "refused batches add nothing")
+        yield must(_refuses(request), f"a batch with {what} is refused")
+        yield must(np.array_equal(model.release_.params, before), f"the release is unchanged by a batch with {what}")
+    yield must(not _refuses(lambda: model.delete([0])), "refused batches delete nothing")
+    yield must(not _refuses(lambda: model.add(game.row[None], labels[:1], ids=[new])), "refused batches add nothing")
 
     release = model.delete([planted, new])
-    yield _must(np.array_equal(model.release_.params, release.params), "reading a release again gives the same numbers")
-    yield _must(_refuses(lambda: model.delete([planted])), "a deleted id is unknown")
+    yield must(np.array_equal(model.release_.params, release.params), "reading a release again gives the same numbers")
+    yield must(_refuses(lambda: model.delete([planted])), "a deleted id is unknown")
 
     other = game.blank().fitted(subject.make)
     other.delete([0])
     other.add(0 * game.row[None], np.array(game.y[:1]), ids=[new])
     other.delete([planted, new])
     for name, reference in (("retrained()", model.retrained()), ("a model that deleted other records", other)):
-        yield _must(reference.release_.certificate == release.certificate, f"{name} has the same certificate")
+        yield must(reference.release_.certificate == release.certificate, f"{name} has the same certificate")
 
 
 def erasure(subject: Subject) -> Iterator[Comparison]:
@@ -113,7 +109,7 @@ def erasure(subject: Subject) -> Iterator[Comparison]:
         model.delete([key])
         for name, stored in _stored_forms(model).items():
             found = any(trace in stored for trace in traces)
-            yield _must(not found, f"record {place}, once deleted, is not in the {name}")
+            yield must(not found, f"record {place}, once deleted, is not in the {name}")
 
 
 def _traces(key: str, row: Any) -> list[bytes]:
@@ -137,11 +133,11 @@ def noise(subject: Subject, seed: int, scale: float) -> Iterator[Comparison]:
     """The stated σ suffices, and releases differ from each other by at least that much. Or else they are exact."""
     promise = subject.promise()
     if promise.sigma == 0:
-        yield _must(promise.sensitivity == 0, "a release without noise claims a sensitivity of 0")
+        yield must(promise.sensitivity == 0, "a release without noise claims a sensitivity of 0")
         return
     if promise.epsilon == promise.delta == 0 and _repeats(subject):
         # Here σ describes a rounding, which hides nothing: only equality keeps the promise.
-        yield _must(promise.sensitivity == 0, "an exact release claims a sensitivity of 0")
+        yield must(promise.sensitivity == 0, "an exact release claims a sensitivity of 0")
         yield from exactness(subject)
         return
     delta = true_delta(promise.sensitivity / promise.sigma, promise.epsilon)
@@ -149,7 +145,7 @@ def noise(subject: Subject, seed: int, scale: float) -> Iterator[Comparison]:
 
     game = subject.games[-1]
     unseeded = [np.ravel(game.fitted(subject.make).delete([0]).params) for _ in range(6)]
-    yield _must(len({each.tobytes() for each in unseeded}) > 2, "separate models draw separate noise")
+    yield must(len({each.tobytes() for each in unseeded}) > 2, "separate models draw separate noise")
 
     make = subject.source(seed)
     between_models = []
@@ -186,7 +182,7 @@ def exactness(subject: Subject) -> Iterator[Comparison]:
             "a fresh fit": subject.make().fit(np.asarray(game.X)[kept], np.array(game.y)[kept], ids=kept),
         }
         for name, reference in references.items():
-            yield _must(_published(model) == _published(reference), f"{game.name}: the bytes are those of {name}")
+            yield must(_published(model) == _published(reference), f"{game.name}: the bytes are those of {name}")
 
 
 def _standardised(release: Any, other: Any) -> Any:

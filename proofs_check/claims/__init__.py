@@ -2,7 +2,7 @@
 
 from proofs_check.claims.empirical import networks, private
 from proofs_check.claims.errata import descent_to_delete, fl_mac_rdp
-from proofs_check.claims.estimators import interface
+from proofs_check.claims.estimators import histories, interface
 from proofs_check.claims.paper import declared, numerics, optimisation, reservoir, streams, unlearners, worst_case
 
 _MODULES = (
@@ -14,6 +14,7 @@ _MODULES = (
     reservoir,
     unlearners,
     interface,
+    histories,
     descent_to_delete,
     networks,
     private,
