@@ -13,6 +13,7 @@ __all__ = [
     "NotFittedError",
     "PartitionedDescent",
     "PerturbedDescent",
+    "PoissonRegressor",
     "Release",
     "Retrain",
     "Ridge",
@@ -44,11 +45,13 @@ sys.meta_path.append(OldPathFinder())
 _LAZY = {
     "LinearRelease": "certified.estimators.release",
     "LogisticRegression": "certified.estimators.logistic",
+    "PoissonRegressor": "certified.estimators.poisson",
     "Ridge": "certified.estimators.ridge",
 }
 
 if TYPE_CHECKING:
     from certified.estimators.logistic import LogisticRegression
+    from certified.estimators.poisson import PoissonRegressor
     from certified.estimators.release import LinearRelease
     from certified.estimators.ridge import Ridge
 else:  # a type checker that saw `__getattr__` would accept any misspelt name

@@ -1,5 +1,7 @@
 """What the estimators share: inputs, requests and saving."""
 
+import copy
+import dataclasses
 import time
 from abc import abstractmethod
 from typing import Any, NamedTuple, Self
@@ -9,16 +11,17 @@ import numpy as np
 from certified.errors import CertificationError, NotFittedError, flag, optional_seed, real
 from certified.estimators.encoding.reading import read_labels
 from certified.estimators.encoding.schema import Schema
+from certified.estimators.engine import Engine
 from certified.estimators.proof.losses.base import Loss
-from certified.estimators.proof.prover import Prover, Settings
+from certified.estimators.proof.prover import Settings
 from certified.estimators.publishing import EstimatorCentre, publish, starting_point
-from certified.estimators.records import Edit, SlottedRecords
+from certified.estimators.records import Batch, Edit, SlottedRecords
 from certified.estimators.release import LinearRelease
 from certified.estimators.scikit_learn import BaseEstimator, EstimatorNotFittedError
-from certified.estimators.search.solver import Solver
+from certified.estimators.weights import ClassWeight, checked_class_weight, read_weights
 from certified.lifecycle.base import Keeper, Outcome
 from certified.lifecycle.files import SeenFiles, Snapshot
-from certified.lifecycle.frames import Names, is_frame
+from certified.lifecycle.frames import Names, as_frame, is_frame
 from certified.lifecycle.inputs import Array, Id, Ids, Matrix, features
 from certified.lifecycle.lock import Guard, exclusive
 from certified.lifecycle.state import State, saved_certificate, saved_state, snapshot_of
@@ -36,9 +39,10 @@ class Plan(NamedTuple):
 
     given: dict[str, Any]
     checked: Settings
+    class_weight: ClassWeight
 
 
-type EstimatorState = State[Schema, Plan, LinearRelease, Solver | None, SlottedRecords]
+type EstimatorState = State[Schema, Plan, LinearRelease, Engine | None, SlottedRecords]
 
 
 class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
@@ -47,7 +51,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
     The settings of the last `fit` stay in force until the next, whatever `set_params` does in between.
     """
 
-    _classification: bool
+    _task: str  # see `Schema.empty`
+    _several_targets = False
     _setting_names: tuple[str, ...]
     fit_intercept: bool
     noise: float
@@ -74,7 +79,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
             noise=real("noise", self.noise, 1e-12, 1e6, closed=True),
             seed=optional_seed(self.random_state),
         )
-        return Plan({name: getattr(self, name) for name in self._setting_names}, checked)
+        given = copy.deepcopy({name: getattr(self, name) for name in self._setting_names})
+        return Plan(given, checked, checked_class_weight(given.get("class_weight")))
 
     def _not_fitted(self) -> NotFittedError:
         return EstimatorNotFittedError(*super()._not_fitted().args)
@@ -86,7 +92,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         return state.schema.names
 
     @exclusive
-    def fit(self, X: Any, y: Any, ids: Ids | None = None, subjects: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, ids: Ids | None = None, subjects: Any = None, sample_weight: Any = None) -> Self:
         """Learn from scratch, and keep a copy of the records.
 
         Parameters
@@ -100,6 +106,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
             A distinct id for each record. By default they are the row numbers, and never a frame's index.
         subjects : iterable of int, str or uuid.UUID, optional
             The person whose each record is, for `forget`. A record with None is its own subject.
+        sample_weight : array of shape (records,), optional
+            A record of weight 2 counts as two copies of it. Of a record of weight 0, only the id is kept.
 
         Returns
         -------
@@ -108,15 +116,23 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         started = time.perf_counter()
         plan = self._make_plan()
         table = X if is_frame(X) else features(X)
-        blank = Schema.empty(table, bool(self.fit_intercept), self._classification)
-        schema, matrix, targets = self._parse(blank, table, y, held=0)
-        arrivals = self._arrivals(X, y, ids, subjects, len(targets))
-        if not arrivals.ids or len(arrivals.ids) != len(targets):
+        blank = Schema.empty(table, bool(self.fit_intercept), self._task)
+        schema, batch, weighed = self._parse(blank, plan, table, y, sample_weight, held=None)
+        count = len(batch.targets if weighed is None else weighed)
+        arrivals = self._arrivals(X, y, ids, subjects, count)
+        if not arrivals.ids or len(arrivals.ids) != count:
             raise ValueError(
-                f"fit needs at least one record, and one id for each: there are {len(targets)} and {len(arrivals.ids)}"
+                f"fit needs at least one record, and one id for each: there are {count} and {len(arrivals.ids)}"
             )
+        if not len(batch.targets):
+            raise ValueError("every record's weight is zero, so there is nothing to fit")
+        if isinstance(plan.class_weight, dict):
+            classes = set(schema.classes or ())
+            named = {label for label, weight in plan.class_weight.items() if weight}
+            if named - classes and classes - named:
+                raise ValueError("class_weight names a class that y lacks, and lacks one that y has; check its keys")
         state: EstimatorState = State(
-            records=SlottedRecords(schema, lambda: [(matrix, targets)], arrivals.ids),
+            records=SlottedRecords(schema, lambda: [batch], arrivals.ids, weighed),
             index_labels=arrivals.labels,
             subjects=Subjects.of(arrivals),
             next_id=arrivals.next_id,
@@ -127,7 +143,9 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         return self
 
     @exclusive
-    def add(self, X: Any, y: Any, ids: Ids | None = None, subjects: Any = None) -> LinearRelease:
+    def add(
+        self, X: Any, y: Any, ids: Ids | None = None, subjects: Any = None, sample_weight: Any = None
+    ) -> LinearRelease:
         """Add records, in one request with one release. A bad batch leaves the model as it was.
 
         Parameters
@@ -139,6 +157,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
             model has ever held.
         subjects : iterable of int, str or uuid.UUID, optional
             As for `fit`. They may have records already.
+        sample_weight : array of shape (records,), optional
+            As for `fit`.
 
         Returns
         -------
@@ -147,11 +167,11 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         """
         started = time.perf_counter()
         state = self._current()
-        schema, matrix, targets = self._parse(state.schema, X, y, held=len(state.records))
-        arrivals = self._arrivals(X, y, ids, subjects, len(targets), state)
-        if schema is not state.schema or not state.records.table.admits(matrix):
-            state = state._replace(records=state.records.copy(schema, matrix), schema=schema, secret=None)
-        edit = state.records.addition(matrix, targets, arrivals.ids)
+        schema, batch, weighed = self._parse(state.schema, state.plan, X, y, sample_weight, held=len(state.records))
+        arrivals = self._arrivals(X, y, ids, subjects, len(batch.targets if weighed is None else weighed), state)
+        if schema is not state.schema or not state.records.table.admits(batch.matrix):
+            state = state._replace(records=state.records.copy(schema, batch.matrix), schema=schema, secret=None)
+        edit = state.records.addition(batch, arrivals.ids, weighed)
         return self._serve(state, edit, started, arrivals)
 
     @exclusive
@@ -161,80 +181,99 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         # The table remembers which columns its deleted records had, and how large they were.
         self._state = state._replace(records=state.records.copy(), secret=None)
 
-    def _parse(self, schema: Schema, X: Any, y: Any, held: int) -> tuple[Schema, Matrix, Array]:
-        """The schema with any new categories and classes, and the records as it encodes them."""
-        labels = read_labels(y, schema.classes)
+    def _parse(
+        self, schema: Schema, plan: Plan, X: Any, y: Any, sample_weight: Any, held: int | None
+    ) -> tuple[Schema, Batch, Any]:
+        """The schema with any new categories and classes, and the records of positive weight as it encodes them.
+
+        The last says which those are, if not all. `held` is the number of current records, and None in a fit.
+        """
+        labels = read_labels(y, schema.classes, self._several_targets)
+        count = len(labels if schema.classes is None else labels[1])
+        weights = read_weights(sample_weight, count)
+        if isinstance(plan.class_weight, dict) and not all(plan.class_weight.values()):
+            counted = np.array([plan.class_weight.get(label, 1) > 0 for label in labels[0]], bool)
+            weights = counted[labels[1]] * (1.0 if weights is None else weights)
+        weighed = None
+        if weights is not None and not weights.all():
+            weighed = weights > 0
+            weights = weights[weighed]
+            X = _some_rows(X, weighed)
+            labels = labels[weighed] if schema.classes is None else _some_labels(labels, weighed)
+        if schema.classes is None:
+            several = labels.shape[1] if labels.ndim == 2 else 0
+            if held is None:
+                schema = dataclasses.replace(schema, several_targets=several)
+            elif several != schema.several_targets and count:
+                raise ValueError(f"y must have {schema.several_targets or 1} target(s) for each record, as in fit")
+            if schema.log_link and (labels < 0).any():
+                raise ValueError("y has a negative value, but counts and rates cannot be negative")
         table = schema.read(X)
         schema = schema.including(table, labels)
         targets = schema.targets(labels)
-        outputs = self._loss(schema).outputs
+        outputs = schema.several_targets or self._loss(schema).outputs
         if (schema.columns + schema.intercept) * outputs > MAX_PARAMETERS:
             raise ValueError(
                 f"{schema.columns:,} columns and {outputs:,} outputs make more than {MAX_PARAMETERS:,} parameters"
             )
-        if (held + len(targets)) * outputs > MAX_SCORES:
+        if ((held or 0) + len(targets)) * outputs > MAX_SCORES:
             raise ValueError(f"the number of records times that of classes is above {MAX_SCORES:,}")
         matrix = schema.matrix(table)
         if matrix.shape[0] != len(targets):
             raise ValueError(f"X and y have different lengths: {matrix.shape[0]}, {len(targets)}")
-        return schema, matrix, targets
+        return schema, Batch(matrix, targets, weights), weighed
 
-    def _new_solver(self, state: EstimatorState, warm: bool) -> Solver:
+    def _new_engine(self, state: EstimatorState, warm: bool) -> Engine:
         """With `warm`, it starts from the last release, if that has the same columns and classes."""
         schema = state.schema
         table = state.records.table
-        classes = None if schema.classes is None else len(schema.classes)
-        prover = Prover(table, self._loss(schema), classes, state.plan.checked)
+        start = None
         if warm and state.release is not None and state.release.schema == schema:
-            return Solver(prover, starting_point(state.release, table))
-        return Solver(prover)
+            start = starting_point(state.release, table)
+        return Engine(table, self._loss(schema), schema.classes, state.plan.checked, state.plan.class_weight, start)
 
     def _arrange(self, state: EstimatorState, edit: Edit) -> EstimatorState:
-        solver = state.secret
+        engine = state.secret
         table = state.records.table
-        if solver is None:
-            solver = self._new_solver(state, warm=True)
-            state = state._replace(secret=solver)
+        if engine is None:
+            engine = self._new_engine(state, warm=True)
+            state = state._replace(secret=engine)
             emptied = True
         else:
-            emptied = solver.edit(edit.slots, 1 if edit.added else -1)
+            emptied = engine.edit(edit.slots, 1 if edit.added else -1)
         schema = state.schema
         if emptied and edit.removed:
-            tally = solver.prover.tally
-            schema = schema.only(table.layout.columns[tally.sums[:-1, 1] != 0], tally.class_counts)
+            schema = schema.only(table.columns[engine.tally.sums[:-2, 1] != 0], engine.tally.class_counts)
         # Passes read the empty slots too, so there are never more of them than of records.
         if schema is not state.schema or table.used > 2 * table.count + 64:
             state = state._replace(records=state.records.copy(schema), schema=schema)
-            state = state._replace(secret=self._new_solver(state, warm=True))
+            state = state._replace(secret=self._new_engine(state, warm=True))
         return state
 
     def _unlearn(self, state: EstimatorState, edit: Edit) -> Outcome:
-        solver = state.secret
-        assert solver is not None
-        refit = solver.cold
-        solver.solve()
-        if solver.prover.rounded is None:  # what deleted records left in the solver or the table may be the cause
-            state.records.table.remeasure()
-            return self._learn(state, "request")
-        return self._outcome(state, solver, refit)
+        engine = state.secret
+        assert engine is not None
+        refit = engine.solvers[0].cold
+        if engine.solve():
+            return self._outcome(state, engine, refit)
+        state.records.table.remeasure()  # what deleted records left in the engine or the table may be the cause
+        return self._learn(state, "request")
 
     def _learn(self, state: EstimatorState, purpose: str) -> Outcome:
-        solver = self._new_solver(state, warm=False)
-        solver.solve()
-        return self._outcome(state, solver, refit=True)
-
-    def _outcome(self, state: EstimatorState, solver: Solver, refit: bool) -> Outcome:
-        prover = solver.prover
-        if prover.rounded is None:
+        engine = self._new_engine(state, warm=False)
+        if not engine.solve():
             raise CertificationError(
                 "the optimum could not be located precisely enough to round it. Strengthen the penalty, drop columns "
                 "that repeat others, or divide columns of very large values by a constant"
             )
-        release = publish(prover.rounded, state.records, state.request)
-        centre = None if self.observer is None else EstimatorCentre.of(prover, state.records, release)
-        gradients = prover.gradients
-        prover.gradients = 0
-        return Outcome(release, centre, solver, gradients, refit)
+        return self._outcome(state, engine, refit=True)
+
+    def _outcome(self, state: EstimatorState, engine: Engine, refit: bool) -> Outcome:
+        release = publish([prover.rounded for prover in engine.provers], state.records, state.request)  # type: ignore[misc]
+        centre = None
+        if self.observer is not None:
+            centre = EstimatorCentre.of(engine.provers, state.records, release, state.plan.checked.alpha)
+        return Outcome(release, centre, engine, engine.take_gradients(), refit)
 
     def _settings(self) -> dict[str, Any]:
         # With the attributes that scikit-learn or a caller has set, as scikit-learn's own pickles have.
@@ -250,7 +289,10 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
 
     @classmethod
     def _unfitted(cls, snapshot: Snapshot) -> Self:  # type: ignore[override]
-        return cls(**snapshot.header["settings"])
+        settings = snapshot.header["settings"]
+        if isinstance(settings.get("class_weight"), list):
+            settings = settings | {"class_weight": dict(settings["class_weight"])}
+        return cls(**settings)
 
     def _current_snapshot(self) -> Snapshot | None:
         if self._state is None:
@@ -259,6 +301,11 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         snapshot.header["schema"] = self._state.schema.to_json()
         settings = self._state.plan.given
         snapshot.header["settings"] = {name: np.asarray(value).tolist() for name, value in settings.items()}
+        if isinstance(class_weight := self._state.plan.class_weight, dict):  # JSON's keys are all text
+            snapshot.header["settings"]["class_weight"] = [list(pair) for pair in class_weight.items()]
+        weights = self._state.records.weights()
+        if (weights != 1).any():
+            snapshot.arrays["weights"] = weights
         return snapshot
 
     def _open(self, snapshot: Snapshot) -> None:
@@ -270,7 +317,10 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
             release = LinearRelease(arrays["params"], arrays["scales"], arrays.get("active"), schema, certificate)
 
         def records(rows: Matrix, targets: Array, ids: list[Id]) -> SlottedRecords:
-            return SlottedRecords(schema, lambda: [(rows[:, : schema.columns], targets)], ids)
+            weights = arrays["weights"] if "weights" in arrays else np.ones(len(ids))
+            weighed = weights > 0
+            batch = Batch(rows[:, : schema.columns], targets, weights[weighed])
+            return SlottedRecords(schema, lambda: [batch], ids, None if weighed.all() else weighed)
 
         self._state = saved_state(snapshot, schema, plan, release, records)
 
@@ -280,6 +330,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._several_targets
         return tags
 
     @property
@@ -309,6 +360,19 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
     def encoded_feature_names_(self) -> Any:
         """The name of each coefficient: a column's, or "column=category"."""
         return np.array(self._current().schema.feature_names, dtype=object)
+
+
+def _some_rows(X: Any, kept: Any) -> Any:
+    rows = as_frame(X) if is_frame(X) else features(X)
+    if rows.shape[0] != len(kept):
+        raise ValueError(f"X and y have different lengths: {rows.shape[0]}, {len(kept)}")
+    return rows[np.flatnonzero(kept), :]
+
+
+def _some_labels(labels: tuple[list[Any], Any], kept: Any) -> tuple[list[Any], Any]:
+    names, positions = labels
+    used, positions = np.unique(positions[kept], return_inverse=True)
+    return [names[place] for place in used], positions
 
 
 def _without_format_1(settings: dict[str, Any]) -> dict[str, Any]:

@@ -15,8 +15,11 @@ _DENSE_SHARE = 0.4  # of the values; with fewer that are not zero, a pass is qui
 _WIDEST_MADE_DENSE = 4096
 
 
-def choose_layout(matrices: Callable[[], Iterable[Matrix]], width: int) -> tuple[Layout, int]:
-    """For the rows of all the matrices, which it may ask for twice. Also returns how many values a sparse layout holds."""
+def choose_layout(matrices: Callable[[], Iterable[Matrix]], width: int, spares: int = 0) -> tuple[Layout, int]:
+    """For the rows of all the matrices, which it may ask for twice. Also returns how many values a sparse layout holds.
+
+    There are at least this many spare columns, for those that later rows or a wider design may bring.
+    """
     first = next(iter(matrices()))
     sample = first[:: first.shape[0] // _SAMPLE + 1]
     if isinstance(sample, np.ndarray):
@@ -38,8 +41,11 @@ def choose_layout(matrices: Callable[[], Iterable[Matrix]], width: int) -> tuple
             present, count = _present(matrix)
             columns = np.union1d(columns, present)
             entries += count
-    shifts = np.zeros(len(columns))
+    if not dense and len(columns) < width:
+        spares = max(spares, min(len(columns) // 32 + 4, width - len(columns)))
+    shifts = np.zeros(len(columns) + spares)
     shifts[columns.searchsorted(far)] = shift
+    columns = np.append(columns, np.full(spares, -1))
     return Layout(bool(dense), columns, shifts), entries
 
 

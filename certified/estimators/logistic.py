@@ -10,6 +10,7 @@ from certified.estimators.encoding.schema import Schema
 from certified.estimators.proof.losses import logit, softmax
 from certified.estimators.proof.losses.base import Loss
 from certified.estimators.scikit_learn import ClassifierMixin
+from certified.estimators.weights import ClassWeight
 from certified.lifecycle.inputs import Array
 
 
@@ -29,6 +30,9 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):
         Whether to fit the intercept b, which is not penalised.
     noise : float, default=0.01
         The typical change that the rounding makes to a record's score. It is less where the scores vary little.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's records. "balanced" gives every class the same total weight among the
+        current records, to within 0.4%.
     random_state : int, optional
         Salts the rounding. Models with equal records and settings are equal, whatever it is. Whoever knows it, the other
         records and an earlier release can test a guess at a deleted record, so it is in no release; to keep it secret,
@@ -42,8 +46,8 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):
     True
     """
 
-    _classification = True
-    _setting_names = "C", "alpha", "fit_intercept", "noise", "random_state"
+    _task = "classes"
+    _setting_names = "C", "alpha", "fit_intercept", "noise", "class_weight", "random_state"
 
     def __init__(
         self,
@@ -52,12 +56,14 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):
         alpha: float | None = None,
         fit_intercept: bool = True,
         noise: float = 0.01,
+        class_weight: ClassWeight = None,
         random_state: int | None = None,
     ) -> None:
         self.C = C
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.noise = noise
+        self.class_weight = class_weight
         self.random_state = random_state
 
     def _alpha(self) -> float:

@@ -24,43 +24,54 @@ COVERS = (
 THEOREM = "The correctly rounded optimum, docs/theory/estimators.md"
 
 
-def publish(rounded: Rounded, records: SlottedRecords, request: int) -> LinearRelease:
+def publish(results: list[Rounded], records: SlottedRecords, request: int) -> LinearRelease:
+    """From each target's result."""
     schema = records.schema
-    certificate = Certificate(0.0, 0.0, rounded.sigma, 0.0, 0.0, request, len(records), None, COVERS, THEOREM)
-    params, scales, _ = rounded
-    stored = records.table.layout.columns
+    table = records.table
+    params, scales, sigma = results[0] if len(results) == 1 else _side_by_side(results)
+    certificate = Certificate(0.0, 0.0, sigma, 0.0, 0.0, request, len(records), None, COVERS, THEOREM)
     active = None
-    # Which columns are stored depends on deleted records, so it must not show.
+    # Which columns are stored, and in what order, depends on deleted records, so it must not show.
     if not schema.dense:
-        kept = np.isfinite(scales)
+        kept = np.isfinite(scales).reshape(len(scales), -1).any(axis=1)[table.order]
         kept[-1] = schema.intercept
-        active = np.append(stored, schema.columns)[kept]
-        params = params.compress(kept, axis=0)
-        scales = scales[kept]
-    elif len(stored) < schema.columns:
-        params = _spread_out(params, stored, schema, 0.0)
-        scales = _spread_out(scales, stored, schema, np.inf)
+        active = np.append(table.design_columns, schema.columns)[kept]
+        params = params.take(table.order[kept], axis=0)
+        scales = scales.take(table.order[kept], axis=0)
+    elif not table.in_order:
+        params = _spread_out(params, table, schema, 0.0)
+        scales = _spread_out(scales, table, schema, np.inf)
     elif not schema.intercept:
         params = params[:-1]
         scales = scales[:-1]
-    return LinearRelease(params.T, scales, active, schema, certificate)
+    return LinearRelease(params.T, scales.T, active, schema, certificate)
 
 
-def _spread_out(values: Array, stored: Array, schema: Schema, absent: float) -> Array:
+def _side_by_side(results: list[Rounded]) -> Rounded:
+    sigma = max(result.sigma for result in results)
+    scales = [result.scales * (sigma / result.sigma if result.sigma else 1) for result in results]
+    return Rounded(np.hstack([result.params for result in results]), np.column_stack(scales), sigma)
+
+
+def _spread_out(values: Array, table: Table, schema: Schema, absent: float) -> Array:
     found = np.full((schema.columns + 1, *values.shape[1:]), absent)
-    found[stored] = values[:-1]
+    found[table.design_columns] = values.take(table.order[:-1], axis=0)
     found[-1] = values[-1]
     return found[: schema.columns + schema.intercept]
 
 
-def starting_point(release: LinearRelease, table: Table) -> Array:
-    """A release's parameters, for a table of the same schema."""
+def starting_point(release: LinearRelease, table: Table) -> Array | None:
+    """A release's parameters, for a table of the same schema. A constant release is no guide."""
+    if release.certificate.sigma == 0:
+        return None
     params = release.params.reshape(len(release.params), -1)
     start = np.zeros((table.width + 1, params.shape[1]))
-    start[:-1] = params[table.layout.columns]
+    start[table.order[:-1]] = params[table.design_columns]
     if release.schema.intercept:
-        start[-1] = params[-1] + (table.layout.shift[:, None] * start[:-1]).sum(axis=0)
-    return start - start.mean(axis=1, keepdims=True) * (start.shape[1] > 1)
+        start[-1] = params[-1] + (table.shift[:, None] * start[:-1]).sum(axis=0)
+    if len(release.schema.classes or ()) > 2:
+        start -= start.mean(axis=1, keepdims=True)
+    return start
 
 
 class EstimatorCentre(NamedTuple):
@@ -72,21 +83,17 @@ class EstimatorCentre(NamedTuple):
     data: Callable[[], tuple[Matrix, Array]]  # the encoded rows, with the intercept's column, and the targets
 
     @classmethod
-    def of(cls, prover: Prover, records: SlottedRecords, release: LinearRelease) -> "EstimatorCentre":
-        alpha = prover.objective.alpha
-        if prover.rounded is None or prover.enclosure is None or prover.anchor is None:
-            return cls(release, 0.0, alpha, records.everything)
-        move, radius, lengths = prover.enclosure
-        shift = records.table.layout.shift[:, None]
-        varies = np.isfinite(prover.rounded.scales)[:, None]
-        params = prover.anchor.point[0] + move
-        errors = radius * lengths + 2.0**-50 * np.abs(params)
-        # A constant column's coefficient is 0, and is released as that.
-        params[-1] -= (shift * (params * varies)[:-1]).sum(axis=0)
-        errors[-1] += (np.abs(shift) * (errors * varies)[:-1]).sum(axis=0)
-        bound = math.sqrt(np.square(errors * np.where(varies, prover.rounded.scales[:, None], 0)).sum())
-        unrounded = publish(prover.rounded._replace(params=params * varies), records, 0)
-        return cls(dataclasses.replace(release, values=unrounded.values), bound, alpha, records.everything)
+    def of(
+        cls, provers: list[Prover], records: SlottedRecords, release: LinearRelease, alpha: float
+    ) -> "EstimatorCentre":
+        results, bounds = zip(*map(_unrounded, provers), strict=True)
+        values = publish(list(results), records, 0).values
+        # Several targets' scales are relative to the largest sigma.
+        sizes = [
+            bound * release.certificate.sigma / (result.sigma or 1)
+            for result, bound in zip(results, bounds, strict=True)
+        ]
+        return cls(dataclasses.replace(release, values=values), math.hypot(*sizes), alpha, records.everything)
 
     @property
     def params(self) -> Array:
@@ -97,3 +104,20 @@ class EstimatorCentre(NamedTuple):
         scales = np.where(np.isinf(self.model.scales), 0, self.model.scales)
         weights = self.model.shaped(np.broadcast_to(scales, self.model.values.shape))
         return float(np.linalg.norm((self.params - other) * weights))
+
+
+def _unrounded(prover: Prover) -> tuple[Rounded, float]:
+    """The prover's result with the estimate that was rounded as its parameters, and a bound on their scaled error."""
+    rounded = prover.rounded
+    assert rounded is not None
+    if prover.enclosure is None or prover.anchor is None:
+        return rounded, 0.0
+    move, radius, lengths = prover.enclosure
+    shift = prover.objective.table.shift[:, None]
+    varies = np.isfinite(rounded.scales)[:, None]  # a constant column's coefficient is 0
+    params = (prover.anchor.point[0] + move) * varies
+    errors = (radius * lengths + 2.0**-50 * np.abs(params)) * varies
+    params[-1] -= (shift * params[:-1]).sum(axis=0)
+    errors[-1] += (np.abs(shift) * errors[:-1]).sum(axis=0)
+    bound = math.sqrt(np.square(errors * np.where(varies, rounded.scales[:, None], 0)).sum())
+    return rounded._replace(params=params), bound

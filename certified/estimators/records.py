@@ -19,6 +19,18 @@ from certified.lifecycle.inputs import Array, Id, Matrix
 from certified.lifecycle.records import check_new, unknown_id
 
 _CHUNK_ENTRIES = 2**20  # are copied at a time
+# In place of a slot.
+_ABSENT = -1
+_WEIGHTLESS = -2
+_GOING = -3  # a weightless record, until its deletion is final
+
+
+class Batch(NamedTuple):
+    """Some records of positive weight."""
+
+    matrix: Matrix  # the design's rows
+    targets: Array
+    weights: Array | None = None
 
 
 class Edit(NamedTuple):
@@ -26,119 +38,178 @@ class Edit(NamedTuple):
 
     added: Sequence[Id]
     removed: Sequence[Id]
-    slots: Any
+    slots: Any  # of those that have a weight
     old_count: int
-    matrix: Matrix = None  # of the added records
-    targets: Any = None
+    old_size: int
+    old_used: int
+    batch: Batch | None = None  # of the added records
+    weighed: Any = None  # which of them are in it, if not all
+    weightless: Sequence[Id] = ()  # among the removed
 
 
 class SlottedRecords:
-    """Slots are in the order that the records came."""
+    """Of a record whose weight is 0 only the id is kept, since it can never count."""
 
     def __init__(
         self,
         schema: Schema,
-        chunks: Callable[[], Iterable[tuple[Matrix, Array]]],
+        batches: Callable[[], Iterable[Batch]],
         ids: Sequence[Id],
+        weighed: Any = None,
         coming: Matrix = None,
     ) -> None:
-        """`chunks` gives the design's rows and the targets, at least once. There is room for the rows `coming`, and more."""
+        """`batches` gives at least one, with the records for which `weighed` holds, or with all if that is None.
+
+        There is room for the rows `coming`, and more.
+        """
         extra = [] if coming is None else [coming]
-        layout, entries = choose_layout(lambda: chain((rows for rows, _ in chunks()), extra), schema.columns)
+        layout, entries = choose_layout(lambda: chain((batch.matrix for batch in batches()), extra), schema.columns)
         size = len(ids) + sum(rows.shape[0] for rows in extra)
         self.schema = schema
-        self.table = Table(layout, schema.columns, _with_room(size), entries * _with_room(size) // max(size, 1))
-        for rows, targets in chunks():
-            self.table.append(rows, targets)
+        entries = entries * _with_room(size) // max(size, 1)
+        self.table = Table(layout, schema.columns, _with_room(size), entries, schema.several_targets or 1)
+        for batch in batches():
+            self.table.append(*batch, planned=True)
         # Row numbers need no table: each of the first so many slots has its own number as its id.
-        self._numbered = len(ids) if ids == range(len(ids)) else 0
-        self._slots: dict[Id, int] = {} if self._numbered else dict(zip(ids, range(len(ids)), strict=True))
+        self._numbered = len(ids) if weighed is None and ids == range(len(ids)) else 0
+        self._slots: dict[Id, int] = {} if self._numbered else _slots_of(ids, 0, weighed)  # in the order they came
+        self._size = len(ids)
 
     def __len__(self) -> int:
-        return self.table.count
-
-    def __contains__(self, key: Id) -> bool:
-        return self._slot(key) >= 0
+        return self._size
 
     @property
     def columns(self) -> int:
         return self.schema.columns + self.schema.intercept
 
+    def _current(self) -> tuple[list[Id], Any]:
+        """The ids in the order they came, and their slots."""
+        numbered = np.flatnonzero(self.table.rows.live[: self._numbered])
+        named = [key for key in self._slots if self._slot(key) != _ABSENT]
+        return numbered.tolist() + named, np.append(numbered, np.array([self._slots[key] for key in named], np.intp))
+
     @property
     def ids(self) -> list[Id]:
-        live = self.table.rows.live
-        named = [key for key, slot in self._slots.items() if live[slot]]
-        return np.flatnonzero(live[: self._numbered]).tolist() + named
+        return self._current()[0]
+
+    def _batch(self, slots: Any) -> Batch:
+        table = self.table
+        targets = table.targets[:, slots].T
+        return Batch(
+            table.take(slots), targets if self.schema.several_targets else targets[:, 0], table.sample_weights[slots]
+        )
 
     def everything(self) -> tuple[Matrix, Array]:
-        """The current rows as a file holds them, and their targets. Neither shows how they are stored."""
-        slots = np.flatnonzero(self.table.rows.live)
-        return self.schema.rows(self.table.take(slots)), self.table.rows.targets[slots]
+        """The rows and targets of the records that have a weight, as a file holds them. How they are stored does not show."""
+        slots = self._current()[1]
+        batch = self._batch(slots[slots >= 0])
+        return self.schema.rows(batch.matrix), batch.targets
+
+    def weights(self) -> Array:
+        """Of all the current records."""
+        slots = self._current()[1]
+        return np.where(slots >= 0, self.table.sample_weights[slots], 0.0)
 
     def copy(self, schema: Schema | None = None, coming: Matrix = None) -> "SlottedRecords":
         """The current records with no empty slot between them, encoded by `schema` if one is given."""
-        table = self.table
         new_schema = schema or self.schema
-        slots = np.flatnonzero(table.rows.live)
-        height = _CHUNK_ENTRIES // (table.longest + 1) + 1
+        ids, slots = self._current()
+        weighed = slots >= 0
+        slots = slots[weighed]
+        height = _CHUNK_ENTRIES // (self.table.longest + 1) + 1
 
-        def chunks() -> Iterator[tuple[Matrix, Array]]:
+        def batches() -> Iterator[Batch]:
             for start in range(0, max(len(slots), 1), height):
-                some = slots[start : start + height]
-                yield new_schema.convert(self.schema, table.take(some), table.rows.targets[some])
+                matrix, targets, weights = self._batch(slots[start : start + height])
+                yield Batch(*new_schema.convert(self.schema, matrix, targets), weights)
 
-        unbroken = len(slots) == self._numbered == table.used
-        return SlottedRecords(new_schema, chunks, range(len(slots)) if unbroken else self.ids, coming)
+        unbroken = len(ids) == len(slots) == self._numbered == self.table.used
+        return SlottedRecords(
+            new_schema, batches, range(len(ids)) if unbroken else ids, None if weighed.all() else weighed, coming
+        )
 
     def _slot(self, key: Id) -> int:
-        """Of the current record with this id, or −1."""
-        slot = self._slots.get(key, -1)
-        if slot < 0 and type(key) is int and 0 <= key < self._numbered:
+        """Of the current record with this id; or `_ABSENT`, or `_WEIGHTLESS`."""
+        slot = self._slots.get(key, _ABSENT)
+        if slot == _ABSENT and type(key) is int and 0 <= key < self._numbered:
             slot = key
-        return slot if slot >= 0 and self.table.rows.live[slot] else -1
+        if slot == _WEIGHTLESS or (slot >= 0 and self.table.rows.live[slot]):
+            return slot
+        return _ABSENT
 
-    def addition(self, matrix: Matrix, targets: Array, ids: Sequence[Id]) -> Edit:
+    def __contains__(self, key: Id) -> bool:
+        return self._slot(key) != _ABSENT
+
+    def addition(self, batch: Batch, ids: Sequence[Id], weighed: Any = None) -> Edit:
         """For rows that the table admits."""
-        check_new(matrix.shape[0], len(targets), ids, lambda key: self._slot(key) >= 0)
+        count = len(batch.targets) if weighed is None else len(weighed)
+        check_new(count, count, ids, self.__contains__)
         used = self.table.used
-        return Edit(ids, (), np.arange(used, used + len(ids)), self.table.count, matrix, targets)
+        return Edit(
+            ids,
+            (),
+            np.arange(used, used + len(batch.targets)),
+            self.table.count,
+            self._size,
+            self.table.used,
+            batch,
+            weighed,
+        )
 
     def removal(self, ids: list[Id]) -> Edit:
         slots = [self._slot(key) for key in ids]
-        if -1 in slots:
-            raise unknown_id(slots.index(-1))
-        return Edit((), ids, np.array(slots, np.intp), self.table.count)
+        if _ABSENT in slots:
+            raise unknown_id(slots.index(_ABSENT))
+        weightless = []
+        if _WEIGHTLESS in slots:
+            weightless = [key for key, slot in zip(ids, slots, strict=True) if slot == _WEIGHTLESS]
+            slots = [slot for slot in slots if slot >= 0]
+        return Edit(
+            (), ids, np.array(slots, np.intp), self.table.count, self._size, self.table.used, weightless=weightless
+        )
 
     def apply(self, edit: Edit) -> None:
-        if edit.added:
-            self.table.append(edit.matrix, edit.targets)
-            self._slots.update(zip(edit.added, edit.slots.tolist(), strict=True))
-        else:
-            self.table.rows.live[edit.slots] = 0
-            self.table.count = edit.old_count - len(edit.removed)
+        self._size = edit.old_size + len(edit.added) - len(edit.removed)
+        if edit.batch is not None:
+            self.table.append(*edit.batch)
+            self._slots.update(_slots_of(edit.added, edit.old_used, edit.weighed))
+            return
+        self.table.rows.live[edit.slots] = 0
+        self.table.count = edit.old_count - len(edit.slots)
+        for key in edit.weightless:
+            self._slots[key] = _GOING
 
     def undo(self, edit: Edit) -> None:
         """Bring back the records as they were. Safe to repeat."""
         table = self.table
-        if edit.added:
-            table.used = int(edit.slots[0])
-            rows = table.rows
+        rows = table.rows
+        if edit.batch is not None:
+            table.used = edit.old_used
             for unused in (rows.values, rows.indices):
                 unused[table.entries :] = 0
-            for unused in (rows.targets, rows.live, rows.starts[1:]):
+            for unused in (*table.targets, table.sample_weights, rows.weights, rows.live, rows.starts[1:]):
                 unused[table.used :] = 0
             for key in edit.added:
                 self._slots.pop(key, None)
         else:
-            table.rows.live[edit.slots] = 1
+            rows.live[edit.slots] = 1
+            self._slots.update(dict.fromkeys(edit.weightless, _WEIGHTLESS))
         table.count = edit.old_count
+        self._size = edit.old_size
 
     def finish(self, edit: Edit) -> None:
         """Make an applied edit final, by overwriting the deleted records. Safe to repeat."""
         if edit.removed:
-            _overwrite(self.table.rows, edit.slots)
+            table = self.table
+            _overwrite(table.rows, table.targets, table.sample_weights, edit.slots)
             for key in edit.removed if self._slots else ():
                 self._slots.pop(key, None)
+
+
+def _slots_of(ids: Sequence[Id], first: int, weighed: Any) -> dict[Id, int]:
+    if weighed is None:
+        return dict(zip(ids, range(first, first + len(ids)), strict=True))
+    return dict(zip(ids, np.where(weighed, first + weighed.cumsum() - 1, _WEIGHTLESS).tolist(), strict=True))
 
 
 def _with_room(size: int) -> int:
@@ -146,9 +217,11 @@ def _with_room(size: int) -> int:
 
 
 @kernel
-def _overwrite(rows: Rows, slots: Any) -> None:
+def _overwrite(rows: Rows, targets: Array, sample_weights: Array, slots: Any) -> None:
     for slot in slots:
-        rows.targets[slot] = 0
+        rows.weights[slot] = sample_weights[slot] = 0
+        for target in range(len(targets)):
+            targets[target, slot] = 0
         for entry in range(rows.starts[slot], rows.starts[slot + 1]):
             rows.values[entry] = 0
             if not rows.dense:

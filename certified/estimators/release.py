@@ -15,7 +15,7 @@ from certified.release import Certificate, Release, frozen
 
 @dataclass(frozen=True, eq=False)
 class LinearRelease(Release):
-    """The release of `LogisticRegression` and `Ridge`: a linear model that takes the inputs that `fit` took.
+    """The release of an estimator: a linear model that takes the inputs that `fit` took.
 
     Attributes
     ----------
@@ -24,7 +24,9 @@ class LinearRelease(Release):
     """
 
     values: Array  # a row for each output, and a column for each of `active`
-    scales: Array  # the noise on a column is certificate.sigma/scale; infinite for an all-zero column, which gets 0
+    # The noise on a column is certificate.sigma/scale. It is infinite for a constant column, whose coefficient is 0.
+    # Several targets have a row each.
+    scales: Array
     active: Any  # the encoded columns that are not all zero, for wide sparse data; None stands for all
     schema: Schema
     certificate: Certificate
@@ -55,7 +57,7 @@ class LinearRelease(Release):
 
     @cached_property
     def params(self) -> Array:
-        """A row for each encoded feature and then the intercept's; a column for each class, if there are over two."""
+        """A row for each encoded feature and then the intercept's; a column for each class if there are over two, or for each target."""
         return frozen(self.shaped(self.values))
 
     @property
@@ -80,7 +82,7 @@ class LinearRelease(Release):
     def intercept(self) -> Any:
         """The intercept, in scikit-learn's shape."""
         found = self.params[-1] if self.schema.intercept else np.zeros(self.params.shape[1:])
-        return float(found) if self.schema.classes is None else np.atleast_1d(found)
+        return float(found) if self.schema.classes is None and found.ndim == 0 else np.atleast_1d(found)
 
     def decision_function(self, X: Any) -> Array:
         """The scores of the rows of `X`. A frame's columns are matched by name."""
@@ -100,6 +102,6 @@ class LinearRelease(Release):
         scores = self.decision_function(X)
         classes = self.schema.classes
         if classes is None:
-            return scores
+            return np.exp(scores) if self.schema.log_link else scores
         chosen = scores.argmax(axis=1) if len(classes) > 2 else (scores > 0).astype(np.intp)
         return np.array(classes or [None])[chosen]

@@ -9,7 +9,7 @@ from certified.estimators.scikit_learn import RegressorMixin
 
 
 class Ridge(RegressorMixin, CertifiedEstimator):
-    """Ridge regression of one target, whose deletions equal retraining to the bit.
+    """Ridge regression of one target or several, whose deletions equal retraining to the bit.
 
     It minimises scikit-learn's objective, ‖y − Xw − b‖² + alpha ‖w‖², and releases the optimum rounded to a grid. After
     any additions and deletions the parameters are those of a fresh `fit` on the current records.
@@ -35,7 +35,8 @@ class Ridge(RegressorMixin, CertifiedEstimator):
     True
     """
 
-    _classification = False
+    _task = "amounts"
+    _several_targets = True
     _setting_names = "alpha", "fit_intercept", "noise", "random_state"
 
     def __init__(

@@ -93,7 +93,7 @@ def saved_state[S, P, R](
         rows = arrays["rows"]
     else:
         parts = arrays["data"], arrays["indices"], arrays["indptr"]
-        rows = sparse.csr_array(parts, shape=(len(ids), header["columns"]))
+        rows = sparse.csr_array(parts, shape=(len(arrays["targets"]), header["columns"]))
         rows.check_format(full_check=True)
     return State(
         records=store(rows, arrays["targets"], ids),

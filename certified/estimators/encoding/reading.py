@@ -21,12 +21,16 @@ def moderate(name: str, values: Array) -> Array:
     return values
 
 
-def read_labels(y: Any, classes: tuple[Any, ...] | None) -> Any:
-    """Floats if `classes` is None; otherwise the distinct labels, and each record's position among them."""
+def read_labels(y: Any, classes: tuple[Any, ...] | None, several: bool = False) -> Any:
+    """Floats if `classes` is None; otherwise the distinct labels, and each record's position among them.
+
+    With `several`, the floats may have a column for each of several targets.
+    """
     if y is None:
         raise ValueError("the estimator requires y to be passed, but the target y is None")
     if classes is None:
-        return moderate("y", _vector(floats("y", y)))
+        targets = moderate("y", floats("y", y))
+        return targets if several and targets.ndim == 2 and targets.shape[1] > 1 else _vector(targets)
     given = _vector(np.asarray(y) if hasattr(y, "__array__") else np.array(y, dtype=object))
     if given.dtype.kind in "biuf" and len(given) > 100:
         distinct, positions = np.unique(given, return_inverse=True)

@@ -25,6 +25,8 @@ class Schema:
     names: Names | None = None
     categories: tuple[Categories | None, ...] | None = None  # for each of the caller's columns, if any is text
     classes: tuple[Any, ...] | None = None  # None in regression
+    several_targets: int = 0  # their number, if y has a column for each
+    log_link: bool = False  # a prediction is the exponential of the score
 
     if TYPE_CHECKING:
         places: ClassVar[dict[tuple[int, str | None], int]]  # (the caller's column, a category or "") → the design's
@@ -32,17 +34,17 @@ class Schema:
         dense: ClassVar[bool]
 
     @classmethod
-    def empty(cls, X: Any, intercept: bool, classification: bool) -> "Schema":
-        """With the kinds of `X`'s columns, and no category or class yet."""
-        classes = () if classification else None
+    def empty(cls, X: Any, intercept: bool, task: str) -> "Schema":
+        """With the kinds of `X`'s columns, and no category or class yet. The task is "classes", "counts" or "amounts"."""
+        labels: dict[str, Any] = {"classes": () if task == "classes" else None, "log_link": task == "counts"}
         if not is_frame(X):
-            return cls(X.shape[1], intercept, sparse.issparse(X), classes=classes)
+            return cls(X.shape[1], intercept, sparse.issparse(X), **labels)
         frame = as_frame(X)
         kinds = tuple(() if is_text(frame, name, dtype) else None for name, dtype in frame.schema.items())
         if not kinds:
             features(frame)  # which says that a column is needed
         categories = kinds if () in kinds else None
-        return cls(len(kinds), intercept, False, column_names(frame), categories, classes)
+        return cls(len(kinds), intercept, False, column_names(frame), categories, **labels)
 
     def __post_init__(self) -> None:
         # Derived at once, not on demand: which caches are filled would show what has happened to the model.

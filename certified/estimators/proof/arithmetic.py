@@ -29,7 +29,7 @@ def _power_of_two(x: float) -> tuple[float, float]:
 
 @inlined
 def exp(x: float) -> float:
-    """e^x for x ≤ 0, to within 4 units. Unlike the C library's, it vectorises, and its error is the same everywhere."""
+    """e^x for x ≤ 700, to within 4 units. Unlike the C library's, it vectorises, and its error is the same everywhere."""
     if x < LOWEST_EXPONENT:
         x = LOWEST_EXPONENT
     power, scale = _power_of_two(x)
@@ -46,6 +46,12 @@ def exact_sum(a: float, b: float) -> complex:
     total = a + b
     from_b = total - a
     return complex(total, (a - (total - from_b)) + (b - from_b))
+
+
+@inlined
+def exact_product(a: float, b: float) -> complex:
+    product = a * b
+    return complex(product, fma(a, b, -product))
 
 
 @inlined
@@ -74,8 +80,8 @@ def divide(a: complex, b: complex) -> complex:
 
 @inlined
 def pair_exp(x: complex) -> complex:
-    """e^x for x ≤ 1, to within 8 units of max(e^x, 1). A larger x gives NaN."""
-    if x.real > 1:
+    """e^x for x ≤ 200, to within 8 + |x| units. A larger x gives NaN."""
+    if x.real > 200:
         return complex(np.nan, np.nan)
     if x.real < LOWEST_EXPONENT:
         x = complex(LOWEST_EXPONENT, 0.0)

@@ -50,7 +50,7 @@ def runs(objective: Objective) -> Iterator[tuple[Any, Any, Any, Any]]:
 
 
 def evaluate(objective: Objective, point: Array) -> tuple[Anchor, Exact]:
-    rows = objective.table.rows
+    rows = objective.rows
     scores = np.zeros((len(rows.live), objective.loss.outputs))
     score_error = 0.0
     with precision():
@@ -61,10 +61,11 @@ def evaluate(objective: Objective, point: Array) -> tuple[Anchor, Exact]:
             found = np.tile(params[-1], (len(slots), 1))
             np.add.at(found, records, values[:, None] * params[columns])
             residuals, found = objective.loss.precisely(BALLS, found, rows.targets[slots])
-            np.add.at(total, columns, values[:, None] * residuals[records])
+            weighted = residuals * rows.weights[slots, None]
+            np.add.at(total, columns, values[:, None] * weighted[records])
             if objective.intercept:
-                total[-1] += residuals.sum(axis=0)
-            square += (residuals * residuals).sum()
+                total[-1] += weighted.sum(axis=0)
+            square += (weighted * residuals).sum()
             scores[slots] = found.astype(float)
             score_error = max(score_error, _radii(found).max(initial=0.0))
     gradient = total.astype(float)

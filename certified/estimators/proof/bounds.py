@@ -2,7 +2,8 @@
 
 A *basis* is a matrix T. The whitened gradient is Tᵀ∇F and the whitened Hessian is Tᵀ∇²F T. A distance is the length
 of T⁻¹(θ − θ*), so it bounds coordinate j's error once it is multiplied by the length of T's row j. Each function
-returns infinity or NaN if its premises fail, and neither decides a cell.
+returns infinity or NaN if its premises fail, and neither decides a cell. A length over the records is
+√(Σ weight × value²).
 """
 
 import math
@@ -18,9 +19,12 @@ def score_error(unit: float, terms: int, size: float) -> float:
     return (terms + 3) * unit * size
 
 
-def residual_error(unit: float, score_error: float, curvature: float, own_units: float, count: int) -> float:
-    """(2) The length of `count` residuals' errors: what the scores pass on, and `own_units` of rounding in each."""
-    return curvature * score_error + own_units * unit * math.sqrt(count)
+def residual_error(unit: float, score_error: float, curvature: float, own_units: float, weight: float) -> float:
+    """(2) The length of the residuals' errors: what the scores pass on, and `own_units` of rounding in each.
+
+    The records' weights add up to `weight`.
+    """
+    return curvature * score_error + own_units * unit * math.sqrt(weight)
 
 
 def sum_error(unit: float, chain: int, size: float) -> float:
@@ -70,9 +74,9 @@ def distance_after_step(residual: float, step: float, hessian_error: float, lowe
 
 
 def intercept_curvature(shared: float, weighted_squares: float, spent: float) -> float:
-    """(9) A curvature in the intercept that holds whatever the coefficients do, if they give up `spent` of their penalty.
+    """(9) A curvature in the intercept that holds whatever the coefficients do, if they give up the share `spent` of their penalty.
 
-    `shared` is the least curvature in the intercept alone, and `weighted_squares` is Σ curvature_i |x_i|².
+    `shared` is the least curvature in the intercept alone, and `weighted_squares` is Σ_ij curvature_i x_ij²/penalty_j.
     """
     return shared * spent / (weighted_squares + spent)
 

@@ -59,7 +59,7 @@ def penalty_gradient(arithmetic: Arithmetic, objective: Objective, params: Any) 
 def evaluate(objective: Objective, point: Array) -> Anchor:
     """`point` has two parts."""
     table = objective.table
-    rows = table.rows
+    rows = objective.rows
     params = PAIRS.add(point[0], point[1])
     scores = np.zeros((len(rows.live), objective.loss.outputs))
     runs = table.runs(max(_RUN_ROWS, 8 * table.width * table.used // (table.entries + 1)))
@@ -73,7 +73,9 @@ def evaluate(objective: Objective, point: Array) -> Anchor:
             )
             residuals[rows.live[first:end] == 0] = 0
             scores[first:end] = found.real
-            square += float(np.square(residuals.real).sum())
+            weights = rows.weights[first:end, None]
+            square += float((weights * np.square(residuals.real)).sum())
+            residuals = PAIRS.multiply(residuals, weights)
             total = PAIRS.add(total, _pull(rows, residuals, first))
         return total, square
 
@@ -84,15 +86,14 @@ def evaluate(objective: Objective, point: Array) -> Anchor:
         total = PAIRS.add(total, part)
     gradient = total.real.copy()
     square = sum(part_square for _, part_square in parts)
-    score_error = objective.score_error(PAIR_UNIT, point[0])
-    errors = objective.residual_errors(PAIR_UNIT, score_error, table.count, runs[0][1] + 2 * len(runs), square)
+    errors = objective.errors(PAIR_UNIT, point[0], scores, None, runs[0][1] + 2 * len(runs), square)
     error = len(parts) * objective.penalty_error(PAIR_UNIT, point[0]) + UNIT * np.abs(gradient).sum(axis=1)
-    return Anchor(point, gradient, error, errors.spill, scores, score_error, square, errors.square)
+    return Anchor(point, gradient, error, errors.spill, scores, errors.score, square, errors.square)
 
 
 @kernel
 def _scores(rows: Rows, params: Any, first: int, end: int) -> Any:
-    values, indices, starts, _, _, width, dense = rows
+    values, indices, starts, _, _, _, width, dense = rows
     scores = np.empty((end - first, params.shape[1]), np.complex128)
     for slot in range(first, end):
         start = starts[slot]
@@ -110,7 +111,7 @@ def _scores(rows: Rows, params: Any, first: int, end: int) -> Any:
 
 @kernel
 def _pull(rows: Rows, residuals: Any, first: int) -> Any:
-    values, indices, starts, _, _, width, dense = rows
+    values, indices, starts, _, _, _, width, dense = rows
     total = np.zeros((width + 1, residuals.shape[1]), np.complex128)
     for record in range(len(residuals)):
         start = starts[first + record]

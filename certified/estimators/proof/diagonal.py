@@ -15,7 +15,7 @@ from certified.estimators.proof.bounds import SLACK, TINY, UNIT
 from certified.estimators.proof.curvature import Whitened
 from certified.estimators.proof.losses import softmax
 from certified.estimators.proof.objective import Anchor, Objective
-from certified.estimators.proof.rows import Rows
+from certified.estimators.proof.rows import Rows, column_of
 from certified.lifecycle.inputs import Array
 
 _SPENT = 0.2  # the share of the penalty
@@ -31,23 +31,25 @@ class Diagonal:
         self._norms = table.norms
         self._drift = 0.0
         self.leverage = 0.0
-        self.lengths = np.full(objective.shape, 1 / math.sqrt(objective.alpha))
+        self.lengths = np.empty(objective.shape)
+        penalised = table.width + (not objective.intercept)
+        self.lengths[:penalised] = 1 / np.sqrt(objective.penalty[:penalised, None])
         if not objective.intercept:
             return
         slots = np.arange(0, table.used, max(table.count // max(sample, 1), 1))
         slots = slots[table.rows.live[slots] > 0]
-        squares = _row_squares(table.rows, slots)
+        squares = _row_squares(table.rows, slots, objective.penalty)
+        weights = objective.rows.weights[slots]
         if loss.outputs == 1:
-            curvatures = _curvatures(loss.kind, anchor.scores[slots])
-            shared = float(curvatures.sum())
+            curvatures = curvatures_of(loss.kind, anchor.scores[slots])
+            shared = float((weights * curvatures).sum())
         else:
-            curvatures, shared = _softmax_curvatures(anchor.scores[slots], objective.stiffness[-1])
-        spent = _SPENT * objective.alpha
-        weighted_squares = SLACK * float((curvatures * squares).sum())
-        own = bounds.intercept_curvature(shared / SLACK, weighted_squares, spent)
-        self.lengths /= math.sqrt(1 - _SPENT)
+            curvatures, shared = _softmax_curvatures(anchor.scores[slots], weights, objective.stiffness[-1])
+        weighted_squares = SLACK * float((weights * curvatures * squares).sum())
+        own = bounds.intercept_curvature(shared / SLACK, weighted_squares, _SPENT)
+        self.lengths[:-1] /= math.sqrt(1 - _SPENT)
         self.lengths[-1] = 1 / math.sqrt(own) if shared > _LEAST_CURVATURE and own > 0 else np.inf
-        longest = math.hypot(math.sqrt(squares.max(initial=0)) * self.lengths[0, 0], self.lengths[-1, 0])
+        longest = math.hypot(math.sqrt(squares.max(initial=0) / (1 - _SPENT)), self.lengths[-1, 0])
         self.leverage = loss.curvature_rate * longest
         self._drift = anchor.drift if loss.curvature_rate else 0.0
 
@@ -59,14 +61,15 @@ class Diagonal:
         return Whitened(gradient, norm, error + TINY)
 
 
-def _softmax_curvatures(scores: Array, stiffness: float) -> tuple[Array, float]:
+def _softmax_curvatures(scores: Array, weights: Array, stiffness: float) -> tuple[Array, float]:
     """A bound on each record's Hessian in its scores, and the least eigenvalue of their sum with the stiffness."""
     classes = scores.shape[1]
     chances = np.empty_like(scores)
     softmax.chances(scores, chances)
     curvatures = np.minimum(2 * (1 - chances.max(axis=1)) + 64 * classes * UNIT, 0.5)
     # The sum is the Laplacian of a graph on the classes.
-    edges = chances.T @ chances
+    roots = chances * np.sqrt(weights[:, None])
+    edges = roots.T @ roots
     np.fill_diagonal(edges, 0)
     trace = edges.sum()
     matrix = np.diag(edges.sum(axis=1)) - edges + min(trace / classes**2, stiffness)
@@ -81,7 +84,8 @@ def _softmax_curvatures(scores: Array, stiffness: float) -> tuple[Array, float]:
 
 
 @kernel
-def _curvatures(kind: int, scores: Array) -> Array:
+def curvatures_of(kind: int, scores: Array) -> Array:
+    """Each record's second derivative, for a loss of one score."""
     found = np.empty(len(scores))
     factor = np.empty((1, 1))
     for record in range(len(scores)):
@@ -91,11 +95,15 @@ def _curvatures(kind: int, scores: Array) -> Array:
 
 
 @summing
-def _row_squares(rows: Rows, slots: Any) -> Array:
+def _row_squares(rows: Rows, slots: Any, penalty: Array) -> Array:
+    """Each row's Σ x_j²/penalty_j."""
+    values, indices, starts, _, _, _, _, dense = rows
     squares = np.full(len(slots), TINY)
     for number, slot in enumerate(slots):
-        for entry in range(rows.starts[slot], rows.starts[slot + 1]):
-            squares[number] += rows.values[entry] ** 2
+        total = 0.0
+        for entry in range(starts[slot], starts[slot + 1]):
+            total += values[entry] ** 2 / penalty[column_of(indices, dense, starts[slot], entry)]
+        squares[number] += total
     return squares
 
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certified.estimators.compiled import inlined, kernel
-from certified.estimators.proof.arithmetic import add, divide, multiply
+from certified.estimators.proof.arithmetic import divide
 from certified.estimators.proof.bounds import UNIT
+from certified.estimators.proof.tally import moments
 from certified.lifecycle.inputs import Array
 
 MAX_HALVINGS = 24
@@ -19,7 +20,6 @@ _SPREAD_THRESHOLD = 1.37
 _NOISE_THRESHOLD = 1.0618
 _RESIDUAL_THRESHOLD = 1.45
 _INTERCEPT_SHARE = 0.1  # of the variance that the noise gives a score
-_CONSTANT = 2.0**-98  # a variance below this share of the mean square is the tallies' rounding
 
 
 class Grid(NamedTuple):
@@ -28,13 +28,18 @@ class Grid(NamedTuple):
     spreads: Array  # powers of two; 0 for a column that tells no records apart, whose coefficient is released as 0
     centres: Array  # it is b + centres·w that is rounded, and not b
     variances: Array
-    columns: Any  # of the design, which key the offsets
-    salt: int
     step: float
     sigma: float  # the rounding and the mask together move a coefficient by this over its spread
-    unit: float  # the size of a typical score: 1, or the targets' standard deviation. 0 if they are constant
-    target_mean: float
-    target_norm: float  # what the length of the residuals is compared with
+    columns: Any  # of the design, which key the offsets
+    order: Any  # of the rows in the design. Every sum follows it
+    salt: int
+    unit: float  # see `Scale`
+    weight: float  # of all the records
+
+    @property
+    def target_norm(self) -> float:
+        """What the length of a regression's residuals is compared with."""
+        return _RESIDUAL_THRESHOLD * self.unit * math.sqrt(self.weight)
 
     def offset(self, row: int, output: int) -> float:
         return offset(self.salt, self.columns, row, output)
@@ -47,9 +52,11 @@ class Grid(NamedTuple):
         least = (math.sqrt(max(square - square_error, 0)) * (1 - 4 * UNIT) - shift) * (1 - 4 * UNIT)
         most = (math.sqrt(abs(square) + square_error) + shift) * (1 + 8 * UNIT)
         number = 0
-        while number < MAX_HALVINGS and most < self.target_norm * 2.0 ** -(number + 1):
+        limit = self.target_norm / 2
+        while number < MAX_HALVINGS and most < limit:
             number += 1
-        if number == MAX_HALVINGS or least > self.target_norm * 2.0 ** -(number + 1):
+            limit /= 2
+        if number == MAX_HALVINGS or least > limit:
             return number
         return -1
 
@@ -71,42 +78,32 @@ def _truncated(value: float, bits: int) -> float:
     return np.int64(np.float64(value).view(np.int64) & -(1 << (52 - bits))).view(np.float64)
 
 
-@inlined
-def _moments(sums: Any, row: int, share: complex, centred: bool) -> tuple[float, float]:
-    """The mean and the variance, or 0 and the mean square."""
-    square = multiply(sums[row, 1], share)
-    if not centred:
-        return 0.0, square.real
-    mean = multiply(sums[row, 0], share)
-    variance = add(square, -multiply(mean, mean)).real
-    return mean.real, variance if variance > _CONSTANT * square.real else 0.0
-
-
 @kernel
 def measure(
-    sums: Any, count: int, floor: float, noise: float, intercept: bool, regression: bool
-) -> tuple[Array, Array, Array, float, float, float, float, float]:
-    """The fields of a `Grid` that depend on the records. A column whose Σ(x − mean)² is below `floor` counts as that."""
-    width = len(sums) - 1
+    sums: Any, order: Any, penalty: Array, curvature: float, noise: float, intercept: bool
+) -> tuple[Array, Array, Array, float, float]:
+    """The spreads, centres, variances, step and sigma of a grid that gives a score about this much noise."""
+    width = len(sums) - 2
     spreads = np.zeros(width + 1)
     centres = np.zeros(width + 1)
     variances = np.zeros(width + 1)
-    share = divide(1 + 0j, complex(count, 0.0))
-    dimension = 0.0  # the variance that noise of 1/spread on each coefficient gives a score
+    share = divide(1 + 0j, sums[-1, 0])
+    floor = share.real / curvature
     for row in range(width):
-        mean, variance = _moments(sums, row, share, intercept)
-        centres[row] = mean
-        if variance > 0:
-            spread = _truncated(math.sqrt(_SPREAD_THRESHOLD * (variance + floor * share.real)), 0)
-            spreads[row] = spread
-            centres[row] = np.rint(16 * mean / spread) * spread / 16
-            variances[row] = variance
-            dimension += variance / (spread * spread)
-    target_mean, target_variance = _moments(sums, width, share, intercept)
-    unit = math.sqrt(target_variance) if regression else 1.0
+        mean, variance, mean_square = moments(sums, row, share)
+        mean = mean if intercept else 0.0
+        variance = variance if intercept else mean_square
+        # The penalty holds a rare column's coefficient near 0, so its steps must not grow without limit.
+        spread = _truncated(math.sqrt(_SPREAD_THRESHOLD * (variance + floor * penalty[row])), 0)
+        spreads[row] = spread if variance > 0 else 0.0
+        centres[row] = np.rint(16 * mean / spread) * spread / 16 if variance > 0 else mean
+        variances[row] = variance
+    dimension = 0.0  # the variance that noise of 1/spread on each coefficient gives a score
+    for row in order[:-1]:
+        if spreads[row]:
+            dimension += variances[row] / (spreads[row] * spreads[row])
     dimension = max(dimension, 1.0) / (1 - _INTERCEPT_SHARE * intercept)
-    sigma = _truncated(_NOISE_THRESHOLD * noise * unit / math.sqrt(dimension), 3)
+    sigma = _truncated(_NOISE_THRESHOLD * noise / math.sqrt(dimension), 3)
     if intercept:
         spreads[width] = _truncated(_SPREAD_THRESHOLD / math.sqrt(_INTERCEPT_SHARE * dimension), 0)
-    step = _truncated(2.5 * sigma, 0)
-    return spreads, centres, variances, step, sigma, unit, target_mean, _RESIDUAL_THRESHOLD * unit * math.sqrt(count)
+    return spreads, centres, variances, _truncated(2.5 * sigma, 0), sigma

@@ -1,6 +1,6 @@
 """The Hessian as a matrix, in a basis that the search proposes, with a bound on its error.
 
-The Hessian is FᵀF. F has a row B ⊗ x for each output of each record, and rows for the penalties. The error of F's column j
+The Hessian is FᵀF. F has a row √weight B ⊗ x for each output of each record, and rows for the penalties. The error of F's column j
 is relative to its length s_j, so in the basis T every error is a multiple of the *condition* Σ s_j |T_j|.
 """
 
@@ -53,14 +53,14 @@ def _height(size: int) -> int:
 
 def _factors(objective: Objective, anchor: Anchor) -> Iterator[Array]:
     """F, a block at a time."""
-    height, outputs = objective.shape
-    yield from _record_factors(objective, objective.loss.kind, anchor.scores)
+    outputs = objective.loss.outputs
+    yield from _record_factors(objective, objective.rows, objective.loss.kind, anchor.scores)
     yield np.diag(np.repeat(np.sqrt(objective.penalty), outputs))
     if outputs > 1:
         yield np.kron(np.diag(np.sqrt(objective.stiffness)), np.ones((1, outputs)))
 
 
-def _record_factors(objective: Objective, kind: int, scores: Array) -> Iterator[Array]:
+def _record_factors(objective: Objective, rows: Rows, kind: int, scores: Array) -> Iterator[Array]:
     table = objective.table
     outputs = scores.shape[1]
     size = (table.width + 1) * outputs
@@ -68,7 +68,7 @@ def _record_factors(objective: Objective, kind: int, scores: Array) -> Iterator[
     room = np.empty((records * outputs, size))
     for first, end in table.runs(records):
         block = room[: (end - first) * outputs]
-        _fill(table.rows, kind, objective.intercept, scores, first, block)
+        _fill(rows, kind, objective.intercept, scores, first, block)
         yield block
 
 
@@ -87,7 +87,7 @@ class Hessian:
         self.basis = np.ascontiguousarray(np.triu(basis))
         self.lengths = np.linalg.norm(self.basis, axis=1).reshape(objective.shape) + TINY
         size = len(self.basis)
-        own_units = objective.loss.own_units + 2
+        own_units = objective.loss.own_units + 4
         found = plain or gram(objective, anchor, self.basis)
         condition = float(np.sum(found.roots * self.lengths.ravel()))
         if plain is None:
@@ -105,8 +105,9 @@ class Hessian:
         self.deviation = triangular.distance_from_identity(self.matrix)
         self.reference = anchor.scores.copy() if objective.loss.curvature_rate else anchor.scores
         self.leverage = math.nan  # until `measure_leverage`
-        self.drift = 0.0
-        self._change = 0.0
+        self._score_change = 0.0  # from the reference scores to the anchor's
+        self._score_drift = 0.0  # the same, with the anchor's errors
+        self._penalty_drift = 0.0
         self.follow(anchor)
 
     def measure_leverage(self) -> None:
@@ -118,7 +119,8 @@ class Hessian:
             self.leverage = 0.0
             return
         squares = [0.0]
-        for block in _record_factors(objective, squared.KIND, np.zeros((table.used, 1))):
+        unweighted = table.rows._replace(weights=table.rows.live)
+        for block in _record_factors(objective, unweighted, squared.KIND, np.zeros((table.used, 1))):
             for output in range(outputs):
                 if outputs == 1:
                     whitened = dtrmm(1.0, self.basis.T, block.T, lower=1, overwrite_b=1)
@@ -126,6 +128,7 @@ class Hessian:
                     whitened = dgemm(1.0, self.basis[output::outputs].T, block.T)
                 squares.append(np.einsum("ji,ji->i", whitened, whitened).max())
         error = bounds.sum_error(UNIT, table.width, float(np.sum(table.norms * self.lengths.max(axis=1))))
+        error /= math.sqrt(table.lightest)
         self.leverage = objective.loss.curvature_rate * (math.sqrt(np.max(squares)) + error)
 
     def follow(self, anchor: Anchor) -> None:
@@ -133,20 +136,30 @@ class Hessian:
         objective = self._objective
         if objective.loss.curvature_rate:
             live = objective.table.rows.live[: objective.table.used]
-            self._change = losses.drift(objective.loss.kind, anchor.scores, self.reference, live)
-            self.drift = self._change + anchor.drift
+            self._score_change = losses.drift(objective.loss.kind, anchor.scores, self.reference, live)
+            self._score_drift = self._score_change + anchor.drift
+
+    def repenalise(self, penalty: Array) -> None:
+        """Take note of a new penalty. The matrix keeps the one that it was made with."""
+        reference = self._objective.penalty[:-1]
+        self._penalty_drift = float(np.abs(np.log(penalty[:-1] / reference)).max(initial=0)) + 8 * UNIT
+
+    @property
+    def drift(self) -> float:
+        """τ: the Hessian at the anchor is within a factor e^τ of the reference one."""
+        return self._score_drift + self._penalty_drift
 
     def edit(self, anchor: Anchor, slots: Any, sign: int) -> None:
         """Add records or take them out, after the anchor has done so."""
         objective = self._objective
         loss = objective.loss
         if loss.curvature_rate:
-            self.drift = self._change + anchor.drift
+            self._score_drift = self._score_change + anchor.drift
             if sign > 0:
                 self.reference[slots] = anchor.scores[slots]
-        arguments = objective.table.rows, loss.kind, objective.intercept, self.reference, slots, sign
+        arguments = objective.rows, loss.kind, objective.intercept, self.reference, slots, sign
         square, condition, longest, row_condition, deviation = _edit(*arguments, self.basis, self.lengths, self.matrix)
-        terms = objective.table.longest + loss.outputs + loss.own_units
+        terms = objective.table.longest + loss.outputs + loss.own_units + 2
         self.error += bounds.product_error(math.sqrt(square), bounds.sum_error(UNIT, terms, condition))
         largest = square + self.deviation + math.sqrt(len(self.matrix))
         self.error += bounds.sum_error(UNIT, len(slots) * loss.outputs, largest)
@@ -169,7 +182,7 @@ class Hessian:
 
 @kernel
 def _fill(rows: Rows, kind: int, intercept: bool, scores: Array, first: int, out: Array) -> None:
-    values, indices, starts, _, live, width, dense = rows
+    values, indices, starts, _, live, weights, width, dense = rows
     outputs = scores.shape[1]
     factor = np.empty((outputs, outputs))
     flat = out.reshape(-1)
@@ -181,15 +194,16 @@ def _fill(rows: Rows, kind: int, intercept: bool, scores: Array, first: int, out
         start = starts[slot]
         if kind != squared.KIND or record == 0:
             losses.factor(kind, scores[slot], factor)
+        root = np.sqrt(weights[slot]) * live[slot]
         if dense and outputs == 1:
-            weight = factor[0, 0] * live[slot]
+            weight = factor[0, 0] * root
             for column in range(width):
                 out[record, column] = weight * values[np.uintp(start + column)]
             out[record, width] = weight * intercept
             continue
         for row in range(outputs if live[slot] else 0):
             for output in range(outputs):
-                weight = factor[row, output]
+                weight = factor[row, output] * root
                 for entry in range(start, starts[slot + 1]):
                     place = column_of(indices, dense, start, entry) * outputs + output
                     out[record * outputs + row, np.uintp(place)] = weight * values[np.uintp(entry)]
@@ -209,7 +223,7 @@ def _edit(
     matrix: Array,
 ) -> tuple[float, float, float, float, float]:
     """Returns |FT|² and the condition of the records' rows of F, the same of the longest x, and the new deviation."""
-    values, indices, starts, _, _, width, dense = rows
+    values, indices, starts, _, _, weights, width, dense = rows
     outputs = reference.shape[1]
     size = len(basis)
     factor = np.empty((outputs, outputs))
@@ -228,12 +242,13 @@ def _edit(
             longest = max(longest, triangular.length(whitened[output]))
             row_condition = max(row_condition, conditions[output])
         losses.factor(kind, reference[slot], factor)
+        root = np.sqrt(weights[slot])
         for row in range(outputs):
             vector = np.zeros(size)
             for output in range(outputs):
-                condition += abs(factor[row, output]) * conditions[output]
+                condition += abs(root * factor[row, output]) * conditions[output]
                 for place in range(size):
-                    vector[place] += factor[row, output] * whitened[output, place]
+                    vector[place] += root * factor[row, output] * whitened[output, place]
             square += triangular.length(vector) ** 2
             deviation = triangular.add_outer(matrix, float(sign), vector)
     return square, condition, longest, row_condition, deviation

@@ -1,19 +1,21 @@
 """The objective, and what is known of it at one point."""
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from certified.estimators.compiled import summing
 from certified.estimators.proof import bounds
 from certified.estimators.proof.losses.base import Loss
+from certified.estimators.proof.rows import Rows
 from certified.estimators.proof.table import Table
 from certified.lifecycle.inputs import Array
 
 
 class Objective(NamedTuple):
-    """F(θ) = Σ_i loss(x_i θ) + Σ_j penalty_j |θ_j|²/2 + Σ_j stiffness_j (Σ_k θ_jk)²/2.
+    """F(θ) = Σ_i weight_i loss(x_i θ) + Σ_j penalty_j |θ_j|²/2 + Σ_j stiffness_j (Σ_k θ_jk)²/2.
 
     θ has a row for each stored column and a last one for the intercept, and a column for each output. With no
     intercept, the last row is penalised and meets no data, so its optimum is 0.
@@ -23,33 +25,39 @@ class Objective(NamedTuple):
     """
 
     table: Table
+    rows: Rows  # the table's, with one of its targets
     loss: Loss
-    alpha: float
     intercept: bool
     penalty: Array
     stiffness: Array
 
     @classmethod
-    def of(cls, table: Table, loss: Loss, alpha: float, intercept: bool) -> "Objective":
-        penalty = np.full(table.width + 1, alpha)
-        if intercept:
-            penalty[-1] = 0
+    def of(cls, table: Table, target: int, loss: Loss, intercept: bool, penalty: Array) -> "Objective":
         stiffness = np.square(table.norms / (2 * loss.outputs)) * (loss.outputs > 1)
-        return cls(table, loss, alpha, intercept, penalty, stiffness)
+        return cls(table, table.rows._replace(targets=table.targets[target]), loss, intercept, penalty, stiffness)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.table.width + 1, self.loss.outputs
 
-    def score_error(self, unit: float, params: Array) -> float:
-        return bounds.score_error(unit, self.table.longest, _weighted_size(params, self.table.norms))
+    def errors(self, unit: float, params: Array, scores: Array, slots: Any, chain: int, square: float) -> "Errors":
+        """Of a sum over the records in `slots`, or over all if that is None, with chains of additions of that length.
 
-    def residual_errors(self, unit: float, score_error: float, count: int, chain: int, square: float) -> "Errors":
-        """For `count` records whose residuals' squares add up to `square`, summed in chains of that length."""
-        size = square**0.5
-        own = bounds.residual_error(unit, score_error, self.loss.curvature, self.loss.own_units, count)
-        square_error = bounds.product_error(size, own) + bounds.sum_error(bounds.UNIT, count, square)
-        return Errors(own + bounds.sum_error(unit, chain, size), square_error)
+        `square` is their Σ weight × r².
+        """
+        table = self.table
+        loss = self.loss
+        score_error = bounds.score_error(unit, table.longest, _weighted_size(params, table.norms))
+        any_score_error = score_error / math.sqrt(table.lightest)
+        growth = 1.0
+        if loss.growth is not None:
+            summed = scores[self.rows.live > 0] if slots is None else scores[slots]
+            growth = loss.growth(summed.max(initial=-math.inf) + any_score_error)
+        weight = table.norms.item(-1) ** 2
+        own = growth * bounds.residual_error(unit, score_error, loss.curvature, loss.own_units, weight)
+        size = math.sqrt(square)
+        square_error = bounds.product_error(size, own) + bounds.sum_error(bounds.UNIT, table.used + 2, square)
+        return Errors(own + bounds.sum_error(unit, chain + 1, size), square_error, any_score_error)
 
     def penalty_error(self, unit: float, params: Array) -> Array:
         """For each row, the error of the penalties' gradient."""
@@ -60,7 +68,8 @@ class Objective(NamedTuple):
 
 class Errors(NamedTuple):
     spill: float  # a row of Xᵀr is off by at most this times its column's norm
-    square: float  # of Σr²
+    square: float  # of Σ weight × r²
+    score: float  # of any one score
 
 
 @dataclass(slots=True)
@@ -76,7 +85,7 @@ class Anchor:
     spill: float
     scores: Array  # by slot
     score_error: float  # in any of them
-    residual_square: float  # Σr²
+    residual_square: float  # Σ weight × r²
     residual_square_error: float
 
     @property

@@ -29,7 +29,7 @@ def evaluate(objective: Objective, point: Array) -> Anchor:
     run = max(_RUN_ROWS, 32 * table.width // row_length)  # each run adds a whole vector
 
     def sweep(first: int, end: int) -> tuple[Array, float]:
-        return _sweep(table.rows, objective.loss.kind, params, first, end, block, run, scores)
+        return _sweep(objective.rows, objective.loss.kind, params, first, end, block, run, scores)
 
     parts = shares(sweep, table.used, table.entries * (1 + 3 * (objective.loss.outputs > 1)))
     gradient, square = parts[0]
@@ -37,22 +37,20 @@ def evaluate(objective: Objective, point: Array) -> Anchor:
         gradient += other_gradient
         square += other_square
     _add_penalties(gradient, params, objective.penalty, objective.stiffness, objective.intercept)
-    score_error = objective.score_error(UNIT, params)
     chain = min(run, table.used) + table.used // run + 2 * len(parts)
-    errors = objective.residual_errors(UNIT, score_error, table.count, chain, square)
+    errors = objective.errors(UNIT, params, scores, None, chain, square)
     error = objective.penalty_error(UNIT, params)
-    return Anchor(point, gradient, error, errors.spill, scores, score_error, square, errors.square)
+    return Anchor(point, gradient, error, errors.spill, scores, errors.score, square, errors.square)
 
 
 def edit(objective: Objective, anchor: Anchor, slots: Any, sign: int) -> None:
     """Add records to the anchor's gradient, or take them out."""
     params = anchor.point[0]
-    arguments = objective.table.rows, objective.loss.kind, objective.intercept, params, slots, sign
+    arguments = objective.rows, objective.loss.kind, objective.intercept, params, slots, sign
     square = _edit(*arguments, anchor.gradient, anchor.error, anchor.scores)
-    score_error = objective.score_error(UNIT, params)
-    errors = objective.residual_errors(UNIT, score_error, len(slots), len(slots), square)
+    errors = objective.errors(UNIT, params, anchor.scores, slots, len(slots), square)
     anchor.spill += errors.spill
-    anchor.score_error = max(anchor.score_error, score_error)
+    anchor.score_error = max(anchor.score_error, errors.score)
     anchor.residual_square += sign * square
     anchor.residual_square_error += errors.square + UNIT * abs(anchor.residual_square)
 
@@ -89,27 +87,30 @@ def _flush(working: Array, total: Array) -> None:
 
 
 @summing
-def _weigh(residuals: Array, weights: Array) -> tuple[float, float]:
-    """Multiply each record's residuals by its weight of 0 or ±1. Returns their sum and their sum of squares."""
-    flat = residuals.reshape(-1)
-    if residuals.shape[1] == 1:
-        for record in range(len(weights)):
-            flat[record] *= weights[record]
-    else:
-        for record in range(len(weights)):
-            for output in range(residuals.shape[1]):
-                residuals[record, output] *= weights[record]
+def _weigh(residuals: Array, weights: Array, signs: Array) -> tuple[float, float]:
+    """Multiply each record's residuals by its weight and its sign of 0 or ±1. Returns their sum, and Σ weight × r²."""
     total = square = 0.0
-    for place in range(len(flat)):
-        total += flat[place]
-        square += flat[place] ** 2
+    if residuals.shape[1] == 1:
+        flat = residuals.reshape(-1)
+        for record in range(len(signs)):
+            residual = flat[record] * signs[record]
+            flat[record] = residual * weights[record]
+            total += flat[record]
+            square += flat[record] * residual
+        return total, square
+    for record in range(len(signs)):
+        for output in range(residuals.shape[1]):
+            residual = residuals[record, output] * signs[record]
+            residuals[record, output] = residual * weights[record]
+            square += residuals[record, output] * residual
     return total, square
 
 
 @kernel
-def _add_block(rows: Rows, kind: int, params: Array, first: int, weights: Array, scores: Array, total: Array) -> float:
-    """Write the scores of the slots from `first` on, add their weighted gradients to `total`, and return Σr²."""
-    count, outputs = len(weights), scores.shape[1]
+def _add_block(rows: Rows, kind: int, params: Array, first: int, signs: Array, scores: Array, total: Array) -> float:
+    """Write the scores of the slots from `first` on, and add their gradients to `total`. See `_weigh`."""
+    count = len(signs)
+    outputs = scores.shape[1]
     end = first + count
     own_scores = scores[first:end]
     residuals = np.empty((count, outputs))
@@ -126,7 +127,7 @@ def _add_block(rows: Rows, kind: int, params: Array, first: int, weights: Array,
                 rows.values, rows.indices, starts, flat_params, flat_params[-1], own_scores.reshape(-1)
             )
         losses.residuals(kind, own_scores, rows.targets[first:end], residuals)
-        residual_sum, square = _weigh(residuals, weights)
+        residual_sum, square = _weigh(residuals, rows.weights[first:end], signs)
         flat_total[-1] += residual_sum
         if rows.dense:
             products.dense_pull(block, residuals.reshape(-1), flat_total)
@@ -140,7 +141,7 @@ def _add_block(rows: Rows, kind: int, params: Array, first: int, weights: Array,
             for lane in range(min(LANES, outputs - group * LANES)):
                 own_scores[record, group * LANES + lane] = lanes[record, lane]
     losses.residuals(kind, own_scores, rows.targets[first:end], residuals)
-    _, square = _weigh(residuals, weights)
+    _, square = _weigh(residuals, rows.weights[first:end], signs)
     for group in range(len(params)):
         for record in range(count):
             for lane in range(min(LANES, outputs - group * LANES)):
@@ -191,10 +192,10 @@ def _edit(
     scores: Array,
 ) -> float:
     working_params, working_total = _working_copy(params)
-    weight = np.full(1, float(sign))
+    signs = np.full(1, float(sign))
     square = 0.0
     for slot in slots:
-        square += _add_block(rows, kind, working_params, slot, weight, scores, working_total)
+        square += _add_block(rows, kind, working_params, slot, signs, scores, working_total)
     if not intercept:
         for group in range(len(working_total)):
             for lane in range(working_total.shape[2]):

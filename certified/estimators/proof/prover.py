@@ -18,11 +18,15 @@ from certified.estimators.proof.diagonal import Diagonal
 from certified.estimators.proof.losses.base import Loss
 from certified.estimators.proof.objective import Anchor, Objective
 from certified.estimators.proof.table import Table
-from certified.estimators.proof.tally import Tally
+from certified.estimators.proof.tally import Tally, target_moments
 from certified.lifecycle.inputs import Array
 
 PLAIN, COMPENSATED, BALLS = range(3)  # the tiers of precision
 _LARGEST = 1e100  # parameter, so that no score overflows
+
+
+class BadProposalError(ValueError):
+    """A point, basis or step that cannot even be checked."""
 
 
 class Settings(NamedTuple):
@@ -45,13 +49,15 @@ class Enclosure(NamedTuple):
 class Prover:
     """`anchor`, `hessian` and the like are for the search to read. Only the methods change them."""
 
-    def __init__(self, table: Table, loss: Loss, classes: int | None, settings: Settings) -> None:
-        """`classes` is their number, or None in regression."""
-        self.objective = Objective.of(table, loss, settings.alpha, settings.intercept)
-        self.tally = Tally(table, classes or 0)
+    def __init__(self, table: Table, loss: Loss, classes: int | None, settings: Settings, target: int = 0) -> None:
+        """`classes` is their number, or None in regression. `target` says which of the table's is fitted."""
+        self.tally = Tally(table, target, classes or 0)
         self.gradients = 0  # records read, for the cost
         self._classes = classes
-        self._noise = settings.noise
+        self._settings = settings
+        self._target = target
+        self._factors = np.ones(table.width)
+        self.objective = Objective.of(table, target, loss, settings.intercept, self._penalty(loss))
         self._key = hashlib.sha256(f"mask {settings.seed}".encode()).digest()
         self._salt = int.from_bytes(hashlib.sha256(f"offsets {settings.seed}".encode()).digest()[:8], signed=True)
         self.hessian: hessian.Hessian | None = None
@@ -83,32 +89,67 @@ class Prover:
             plain.edit(self.objective, self.anchor, slots, sign)
             if self.hessian is not None:
                 self.hessian.edit(self.anchor, slots, sign)
-        return self.tally.update(slots, sign)
+        emptied = self.tally.update(slots, sign)
+        if self.objective.loss.averaged:
+            self._follow_penalty()
+        return emptied
 
-    def tighten(self) -> None:
-        """Measure the columns again, and drop all that rests on their old sizes."""
+    def repenalise(self, factors: Array) -> None:
+        """Multiply each stored column's penalty by its factor, in place of any earlier one."""
+        if not np.array_equal(factors, self._factors):
+            if np.shape(factors) != self._factors.shape or not 1e-70 <= factors.min() <= factors.max() <= 1e70:
+                raise ValueError("each stored column needs a penalty factor from 1e-70 to 1e70")
+            self._factors = np.array(factors, float)
+            self._forget_results()
+            self._follow_penalty()
+
+    def _penalty(self, loss: Loss) -> Array:
+        alpha = self._settings.alpha
+        if loss.averaged:
+            alpha *= self.tally.weight or 1.0
+        return np.append(alpha * self._factors, 0.0 if self._settings.intercept else 1.0)
+
+    def _follow_penalty(self) -> None:
+        penalty = self._penalty(self.objective.loss)
+        if self.anchor is not None:
+            change = (penalty - self.objective.penalty)[:, None] * self.anchor.point[0]
+            self.anchor.gradient += change
+            self.anchor.error += bounds.sum_error(UNIT, 1, np.abs(change) + np.abs(self.anchor.gradient)).sum(axis=1)
+        if self.hessian is not None:
+            self.hessian.repenalise(penalty)
+        self.objective = self.objective._replace(penalty=penalty)
+
+    def restart(self) -> None:
+        """Drop all that rests on the columns' norms or the classes' weights, after the table has changed either."""
         old = self.objective
-        old.table.remeasure()
-        self.objective = Objective.of(old.table, old.loss, old.alpha, old.intercept)
+        self.objective = Objective.of(old.table, self._target, old.loss, old.intercept, old.penalty)
         self.anchor = self.hessian = None
-        self._moved()
+        self._forget_results()
 
     @property
     def grid(self) -> grid.Grid:
-        if self._grid is None:
-            table, loss, alpha, intercept, _, _ = self.objective
-            floor = alpha / loss.curvature
-            found = grid.measure(self.tally.sums, table.count, floor, self._noise, intercept, self._classes is None)
-            self._grid = grid.Grid(*found[:3], table.layout.columns, self._salt, *found[3:])
+        """For records that `settle_constant` has found something to fit in."""
+        assert self._grid is not None
         return self._grid
 
     def settle_constant(self) -> bool:
-        """With no record, one class or equal targets, the release is a constant. Returns whether it is."""
-        if self.objective.table.count == 0 or self._classes == 1:
-            self.rounded = rounding.constant(self.objective.shape, 0.0)
-        elif self.grid.unit == 0:
-            self.rounded = rounding.constant(self.objective.shape, self.grid.target_mean)
-        return self.rounded is not None
+        """With no record, one class or no optimum, the release is a constant. Returns whether there is a result."""
+        objective = self.objective
+        table = objective.table
+        if self._grid is not None or self.rounded is not None:
+            return self.rounded is not None
+        if table.count == 0 or self._classes == 1:
+            self.rounded = rounding.constant(objective.shape, 0.0)
+            return True
+        sums = self.tally.sums
+        unit, curvature, constant = objective.loss.scale(*target_moments(sums), objective.intercept)
+        if constant is not None:
+            self.rounded = rounding.constant(objective.shape, constant)
+            return True
+        noise = self._settings.noise * unit
+        found = grid.measure(sums, table.order, objective.penalty, curvature, noise, objective.intercept)
+        self._grid = grid.Grid(*found, table.columns, table.order, self._salt, unit, self.tally.weight)
+        return False
 
     def evaluate(self, point: Array, tier: int) -> Anchor:
         """Take a pass at the sum of `point`'s parts, and make it the anchor. Only `BALLS` reads more than two parts."""
@@ -138,7 +179,7 @@ class Prover:
         """Bound the Hessian in this upper triangular basis: from the last `gram`, or else by whitening each row."""
         assert self.anchor is not None
         if np.shape(basis) != (math.prod(self.objective.shape),) * 2:
-            raise ValueError("the basis has the wrong shape")
+            raise BadProposalError("the basis has the wrong shape")
         self._whitened = None
         self.hessian = hessian.Hessian(
             self.objective, self.anchor, np.asarray(basis, float), None if by_rows else self._gram
@@ -162,7 +203,7 @@ class Prover:
         whitened = self.whitened()
         assert found is not None
         if step.shape != whitened.gradient.shape:
-            raise ValueError("the step has the wrong shape")
+            raise BadProposalError("the step has the wrong shape")
         move, length, residual = triangular.try_step(found.basis, found.matrix, whitened.gradient, step)
         lowest = found.lowest()
         radius = bounds.distance(whitened.norm + whitened.error, lowest, found.leverage)
@@ -190,11 +231,12 @@ class Prover:
         if not 0 <= enclosure.radius < math.inf or self.settle_constant():
             return enclosure
         cells = self.grid
-        shift = self.objective.table.layout.shift
+        shift = self.objective.table.shift
         residual_shift = SLACK * bounds.residual_shift(whitened.norm + whitened.error, curvature.lowest())
+        by_residuals = not self.objective.loss.curvature_rate
         halvings = 0
         if self.exact is None:
-            if self._classes is None:
+            if by_residuals:
                 halvings = cells.halvings(anchor.residual_square, anchor.residual_square_error, residual_shift)
             located = rounding.recentre(
                 anchor.point, enclosure.move, enclosure.lengths, enclosure.radius, cells.centres, shift
@@ -202,7 +244,7 @@ class Prover:
         else:
             from certified.estimators.proof import balls
 
-            if self._classes is None:
+            if by_residuals:
                 halvings = balls.halvings(cells, self.exact, residual_shift)
             parts = np.concatenate([anchor.point, [enclosure.move]])
             located = balls.finest_cells(cells, shift, parts, SLACK * enclosure.radius * enclosure.lengths)
@@ -216,11 +258,11 @@ def _checked(point: Array, objective: Objective, all_parts: bool) -> Array:
     """A copy of at least two parts, whose later ones are together below the last bit of the first."""
     point = np.array(point if all_parts else point[:2], dtype=float, order="C")
     if len(point) < 2 or point.shape[1:] != objective.shape:
-        raise ValueError("the point has the wrong shape")
+        raise BadProposalError("the point has the wrong shape")
     if not objective.intercept:
         point[:, -1] = 0
     if not _ordered(point.reshape(len(point), -1)):
-        raise ValueError("the point is not finite, or its parts overlap")
+        raise BadProposalError("the point is not finite, or its parts overlap")
     return point
 
 

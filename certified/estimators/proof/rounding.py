@@ -32,7 +32,7 @@ def constant(shape: tuple[int, int], intercept: float) -> Rounded:
 
 def rounded(grid: Grid, params: Any, errors: Array, halvings: int, key: bytes) -> Rounded | None:
     """θ* is within `errors` of the pairs `params`, in the grid's coordinates. Returns None if a cell is undecided."""
-    arguments = grid.spreads, grid.columns, grid.salt, grid.step
+    arguments = grid.spreads, grid.columns, grid.order, grid.salt, grid.step
     halvings, cells, summary = _cells(*arguments, grid.variances, _SIGNAL * grid.unit, params, errors, halvings)
     if halvings < 0:
         return None
@@ -71,6 +71,7 @@ def recentre(
 def _cells(
     spreads: Array,
     columns: Any,
+    order: Any,
     salt: int,
     step: float,
     variances: Array,
@@ -88,7 +89,7 @@ def _cells(
         scale = finer / step
         power = 0.0
         count = 0
-        for row in range(height):
+        for row in order:
             if spreads[row] == 0:
                 continue
             density = scale * spreads[row]  # a power of two, so these products are exact
@@ -101,7 +102,7 @@ def _cells(
                 rest = (high - whole) + start + low
                 margin = errors[row, output] * density + 8 * UNIT * (1 + abs(low))
                 last = np.floor(rest + margin)
-                if not np.floor(rest - margin) == last or not margin < 1:
+                if np.floor(rest - margin) != last or not margin < 1:
                     return -1, cells, summary
                 cell = exact_sum(whole, last)
                 cells[row, output] = cell
@@ -119,6 +120,7 @@ def _cells(
 def _masked(
     spreads: Array,
     columns: Any,
+    order: Any,
     salt: int,
     step: float,
     centres: Array,
@@ -136,7 +138,7 @@ def _masked(
     intercepts = np.zeros(outputs, np.complex128)
     intercept_variance = 0.0
     used = 0
-    for row in range(height):
+    for row in order:
         if spreads[row] == 0:
             continue
         width = step / (finer * spreads[row])

@@ -17,6 +17,7 @@ class Rows(NamedTuple):
     starts: Any
     targets: Array
     live: Array  # 1 in the slot of a current record, and otherwise 0
+    weights: Array  # positive, in every slot that is live or being deleted
     width: int
     dense: bool
 
@@ -86,7 +87,7 @@ def sparse_pull(values: Array, indices: Any, starts: Any, residuals: Array, tota
 @kernel
 def lane_scores(rows: Rows, first: int, params: Array, out: Array) -> None:
     """For eight outputs: `params` has a row of them for each column and then the intercept, and `out` for each record."""
-    values, indices, starts, _, _, width, dense = rows
+    values, indices, starts, _, _, _, width, dense = rows
     zeros = np.zeros(LANES)
     for row in range(len(out)):
         start = starts[first + row]
@@ -106,7 +107,7 @@ def lane_scores(rows: Rows, first: int, params: Array, out: Array) -> None:
 
 @kernel
 def lane_pull(rows: Rows, first: int, residuals: Array, total: Array) -> None:
-    values, indices, starts, _, _, width, dense = rows
+    values, indices, starts, _, _, _, width, dense = rows
     for row in range(len(residuals)):
         start = starts[first + row]
         lanes = load(residuals, row * LANES)

@@ -1,4 +1,4 @@
-"""Σx and Σx² of each column and of the targets, in integers, so that a deleted record leaves no trace in them.
+"""The weighted Σx and Σx² of each column and of the targets, in integers, so that a deleted record leaves no trace in them.
 
 A value is cut off below 2^−208, and a sum is kept in limbs of 26 bits.
 """
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from certified.estimators.compiled import inlined, kernel
-from certified.estimators.proof.arithmetic import add
+from certified.estimators.proof.arithmetic import add, divide, exact_product, multiply
 from certified.estimators.proof.rows import Rows, column_of
 from certified.estimators.proof.table import Table
 from certified.estimators.threads import shares
@@ -17,28 +17,39 @@ from certified.lifecycle.inputs import Array
 _BITS = 26
 _MASK = 2**_BITS - 1
 _FRACTION_LIMBS = 8
-_SUM_LIMBS = 14  # enough for 2^40 values of up to 2^101
-_LIMBS = 40  # the sum's, and then those of the sum of squares
+_SUM_LIMBS = 16  # enough for 2^40 values of up to 2^101, with weights of up to 2^50
+_LIMBS = 44  # the sum's, and then those of the sum of squares
 _CARRY_EVERY = 512  # values, each of which adds less than 3 × 2^52 to a limb
+_CONSTANT = 2.0**-98  # a variance below this share of the mean square is the rounding of the sums to pairs
 _WEIGHTS = 2.0 ** (_BITS * (np.arange(_LIMBS) - 2 * _FRACTION_LIMBS))
 
 
 class Tally:
-    """The last column stands for the targets."""
+    """After the columns come the targets, and then a column of ones, whose sum is that of the weights."""
 
-    def __init__(self, table: Table, classes: int) -> None:
+    def __init__(self, table: Table, target: int, classes: int) -> None:
         """`classes` is 0 in regression."""
         self._table = table
-        self._limbs = np.zeros((table.width + 1, _LIMBS), np.int64)
-        self._pending = np.zeros(table.width + 1, np.int64)  # values since the last carry, or since `sums` was read
-        self.sums = np.zeros((table.width + 1, 2), complex)  # Σx and Σx², as pairs
+        self._rows = table.rows._replace(targets=table.targets[target], weights=table.sample_weights)
+        self._limbs = np.zeros((table.width + 2, _LIMBS), np.int64)
+        self._pending = np.zeros(table.width + 2, np.int64)  # values since the last carry, or since `sums` was read
+        self.sums = np.zeros((table.width + 2, 2), complex)  # Σx and Σx², as pairs
         self.class_counts = np.zeros(classes, np.int64)
         self.update(np.flatnonzero(table.rows.live), 1)
+
+    @property
+    def weight(self) -> float:
+        """Of all the current records."""
+        return float(self.sums[-1, 0].real)
+
+    def moments(self) -> tuple[Array, Array]:
+        """Each stored column's mean and variance, and last the targets'. The records' order and history do not show."""
+        return _all_moments(self.sums)
 
     def update(self, slots: Any, sign: int) -> bool:
         """Count records in or out. Returns whether that left a column or a class empty."""
         table = self._table
-        if len(slots) > 16 * _LIMBS * (table.width + 1) // max(table.longest, 1):
+        if len(slots) > 16 * _LIMBS * (table.width + 2) // max(table.longest, 1):
             parts = shares(
                 lambda first, end: self._part(slots[first:end], sign), len(slots), len(slots) * table.longest
             )
@@ -47,13 +58,13 @@ class Tally:
                 self.class_counts += class_counts
             self._pending[:] = 1
             slots = slots[:0]
-        arguments = table.rows, table.layout.shift, slots, sign, self._limbs, self._pending, self.class_counts
+        arguments = self._rows, table.shift, slots, sign, self._limbs, self._pending, self.class_counts
         return _update(*arguments, self.sums)
 
     def _part(self, slots: Any, sign: int) -> tuple[Any, Any]:
         limbs = np.zeros_like(self._limbs)
         class_counts = np.zeros_like(self.class_counts)
-        arguments = self._table.rows, self._table.layout.shift, slots, sign, limbs, np.zeros_like(self._pending)
+        arguments = self._rows, self._table.shift, slots, sign, limbs, np.zeros_like(self._pending)
         _update(*arguments, class_counts, np.empty_like(self.sums))
         return limbs, class_counts
 
@@ -70,10 +81,11 @@ def _carry(limbs: Any, column: int) -> None:
 
 
 @inlined
-def _count(flat: Any, column: int, value: float, sign: int) -> None:
+def _split(value: float, fraction_limbs: int) -> tuple[int, int, int, int, int]:
+    """A value's first limb, its size in three limbs from there, and its sign."""
     bits = np.float64(value).view(np.int64)
     mantissa = (bits & (2**52 - 1)) | 2**52
-    position = ((bits >> 52) & 2047) - 1075 + _BITS * _FRACTION_LIMBS  # of the mantissa's last bit
+    position = ((bits >> 52) & 2047) - 1075 + _BITS * fraction_limbs  # of the mantissa's last bit
     if position < 0:
         mantissa >>= min(-position, 63)
         position = 0
@@ -81,8 +93,29 @@ def _count(flat: Any, column: int, value: float, sign: int) -> None:
     offset = position - _BITS * limb
     low = (mantissa << offset) & _MASK
     middle = (mantissa >> (_BITS - offset)) & _MASK
-    high = mantissa >> (2 * _BITS - offset)
-    direction = sign * ((bits >> 63) | 1)
+    return limb, low, middle, mantissa >> (2 * _BITS - offset), (bits >> 63) | 1
+
+
+@kernel
+def _count_weighted(flat: Any, column: int, value: float, weight: float) -> None:
+    """A weight of 2 gives the sums of two copies. A negative weight counts the value out."""
+    product = exact_product(weight, value)
+    upper = exact_product(product.real, value)
+    lower = exact_product(product.imag, value)
+    for number, term in enumerate((product.real, product.imag, upper.real, upper.imag, lower.real, lower.imag)):
+        is_square = number > 1
+        limb, low, middle, high, direction = _split(term, _FRACTION_LIMBS * (1 + is_square))
+        place = column * _LIMBS + _SUM_LIMBS * is_square + limb
+        flat[place] += direction * low
+        flat[place + 1] += direction * middle
+        flat[place + 2] += direction * high
+
+
+@inlined
+def _count(flat: Any, column: int, value: float, sign: int) -> None:
+    """The same for a weight of ±1, several times faster."""
+    limb, low, middle, high, direction = _split(value, _FRACTION_LIMBS)
+    direction *= sign
     place = column * _LIMBS + limb
     flat[np.uintp(place)] += direction * low
     flat[np.uintp(place + 1)] += direction * middle
@@ -112,24 +145,30 @@ def _leading(limbs: Any, column: int, first: int, end: int, lowest_weight: int) 
 def _update(
     rows: Rows, shift: Array, slots: Any, sign: int, limbs: Any, pending: Any, class_counts: Any, sums: Any
 ) -> bool:
-    values, indices, starts, targets, _, width, dense = rows
+    values, indices, starts, targets, _, weights, width, dense = rows
     flat = limbs.reshape(-1)
     for slot in slots:
         start = starts[slot]
-        for entry in range(start, starts[slot + 1]):
-            column = column_of(indices, dense, start, entry)
-            _count(flat, column, values[np.uintp(entry)] + shift[np.uintp(column)], sign)
+        end = starts[slot + 1]
+        weight = weights[slot]
+        for entry in range(start, end + 2):
+            if entry < end:
+                column = column_of(indices, dense, start, entry)
+                value = values[np.uintp(entry)] + shift[np.uintp(column)]
+            else:
+                column = width + entry - end
+                value = targets[slot] if entry == end else 1.0
+            if weight == 1:
+                _count(flat, column, value, sign)
+            else:
+                _count_weighted(flat, column, value, sign * weight)
             pending[np.uintp(column)] += 1
             if pending[np.uintp(column)] % _CARRY_EVERY == 0:
                 _carry(limbs, column)
-        _count(flat, width, targets[slot], sign)
-        pending[width] += 1
-        if pending[width] % _CARRY_EVERY == 0:
-            _carry(limbs, width)
         if len(class_counts):
             class_counts[int(targets[slot])] += sign
     emptied = False
-    for column in range(width + 1):
+    for column in range(width + 2):
         if pending[column]:
             pending[column] = 0
             _carry(limbs, column)
@@ -139,3 +178,27 @@ def _update(
     for count in class_counts:
         emptied |= count == 0
     return emptied
+
+
+@inlined
+def moments(sums: Any, row: int, share: complex) -> tuple[float, float, float]:
+    """A column's mean, variance and mean square. `share` is 1 over the weights' sum."""
+    square = multiply(sums[row, 1], share)
+    mean = multiply(sums[row, 0], share)
+    variance = add(square, -multiply(mean, mean)).real
+    return mean.real, variance if variance > _CONSTANT * square.real else 0.0, square.real
+
+
+@kernel
+def target_moments(sums: Any) -> tuple[float, float, float]:
+    return moments(sums, len(sums) - 2, divide(1 + 0j, sums[-1, 0]))
+
+
+@kernel
+def _all_moments(sums: Any) -> tuple[Array, Array]:
+    means = np.zeros(len(sums) - 1)
+    variances = np.zeros(len(sums) - 1)
+    share = divide(1 + 0j, sums[-1, 0])
+    for row in range(len(means) if sums[-1, 0] != 0 else 0):
+        means[row], variances[row], _ = moments(sums, row, share)
+    return means, variances

@@ -98,7 +98,8 @@ class Descent:
     def _line_search(self, direction: Array, end_scores: Array, slope: float, end_slope: float) -> float:
         """A length at which the slope is about 0. Scores are linear in the length, so the rows are not read."""
         objective = self._prover.objective
-        rows = objective.table.rows
+        rows = objective.rows
+        weights = rows.live * rows.weights
         penalised = direction.reshape(objective.shape) * objective.penalty[:, None]
         penalised += direction.reshape(objective.shape).sum(axis=1, keepdims=True) * objective.stiffness[:, None]
         linear = _dot(penalised.ravel(), self._point[0].ravel())
@@ -121,7 +122,7 @@ class Descent:
             else:
                 length = (low + high) / 2 if low else high / 8
             found = linear + length * quadratic
-            found += _loss_slope(objective.loss.kind, self._scores, end_scores, length, rows.targets, rows.live)
+            found += _loss_slope(objective.loss.kind, self._scores, end_scores, length, rows.targets, weights)
         return low or length
 
 
@@ -194,15 +195,15 @@ def _largest_change(start: Array, end: Array, live: Array) -> float:
 
 
 @summing
-def _loss_slope(kind: int, start: Array, end: Array, length: float, targets: Array, live: Array) -> float:
+def _loss_slope(kind: int, start: Array, end: Array, length: float, targets: Array, weights: Array) -> float:
     total = 0.0
-    for first in range(0, len(live), 1024):
-        last = min(first + 1024, len(live))
+    for first in range(0, len(weights), 1024):
+        last = min(first + 1024, len(weights))
         scores = _between(start[first:last], end[first:last], length)
         residuals = np.empty(scores.shape)
         losses.residuals(kind, scores, targets[first:last], residuals)
         for output in range(scores.shape[1]):
             for record in range(last - first):
                 change = end[first + record, output] - start[first + record, output]
-                total += residuals[record, output] * change * live[first + record]
+                total += residuals[record, output] * change * weights[first + record]
     return total

@@ -36,7 +36,7 @@ class Forecast:
         objective = prover.objective
         enclosure, whitened = prover.try_anchor(_SAMPLE * objective.loss.outputs)
         # A sample of nearly separable data may miss the few records that have any curvature.
-        if prover.rounded is None and not enclosure.lengths[-1, 0] < 30 * self._row_length() * enclosure.lengths[0, 0]:
+        if prover.rounded is None and not enclosure.lengths[-1, 0] < 30 * self._row_length(enclosure.lengths):
             enclosure, whitened = prover.try_anchor(objective.table.count)
         grid = prover.grid
         if prover.rounded is not None:
@@ -50,9 +50,10 @@ class Forecast:
         self._undecided = 2 * cells * self._halvings / grid.step
         return whitened.norm, whitened.error
 
-    def _row_length(self) -> float:
-        table = self._prover.objective.table
-        return math.sqrt(np.square(table.norms).sum() / table.count)
+    def _row_length(self, lengths: Array) -> float:
+        """Of a typical whitened row."""
+        norms = self._prover.objective.table.norms
+        return math.sqrt(np.square(norms[:-1] * lengths[:-1, 0]).sum() + 1) / norms[-1]
 
 
 @summing

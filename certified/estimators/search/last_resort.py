@@ -63,7 +63,7 @@ def _hessian(prover: Prover) -> Any:
         factors = np.empty((len(slots), outputs, outputs))
         for slot, factor in zip(slots, factors, strict=True):
             losses.factor(objective.loss.kind, prover.anchor.scores[slot], factor)
-        curvatures = balls.as_balls(np.einsum("iak,ial->ikl", factors, factors))
+        curvatures = balls.as_balls(np.einsum("i,iak,ial->ikl", objective.rows.weights[slots], factors, factors))
         for one, other in zip(*np.triu_indices(outputs, outputs > 1), strict=True):
             product = transposed * arb_mat((rows * curvatures[:, one, other, None]).tolist())
             block = np.array(product.entries(), object).reshape(height, height)

@@ -10,7 +10,9 @@ from scipy.linalg.blas import ssyrk
 from scipy.special import softmax
 
 from certified.estimators.compiled import summing
+from certified.estimators.proof import diagonal as diagonal_bound
 from certified.estimators.proof import triangular
+from certified.estimators.proof.objective import Objective
 from certified.estimators.proof.prover import Prover
 from certified.estimators.proof.rows import Rows
 from certified.estimators.search.cost_model import SAMPLE_ROWS
@@ -26,17 +28,32 @@ def _means(prover: Prover) -> Array:
     table = objective.table
     means = np.zeros(table.width + 1)
     if objective.intercept:
-        means[:-1] = prover.tally.sums[:-1, 0].real / table.count - table.layout.shift
+        means[:-1] = prover.tally.moments()[0][:-1] - table.shift
     return means
+
+
+def _curvatures(objective: Objective, scores: Array) -> Array:
+    """Each record's, in a typical score."""
+    if objective.loss.outputs == 1:
+        return diagonal_bound.curvatures_of(objective.loss.kind, np.ascontiguousarray(scores))
+    return (1 - np.square(softmax(scores, axis=1)).sum(axis=1)) / (objective.loss.outputs - 1)
 
 
 def scaling(prover: Prover) -> Preconditioner:
     """Centres the columns, and divides each by its curvature."""
     objective = prover.objective
     outputs = objective.loss.outputs
-    squares = objective.table.count * prover.grid.variances
-    squares[-1] = objective.table.count * objective.intercept
-    typical = 1.0 if objective.loss.curvature_rate == 0 else 0.1 / outputs
+    squares = prover.grid.weight * prover.grid.variances
+    squares[-1] = prover.grid.weight * objective.intercept
+    assert prover.anchor is not None
+    typical = (
+        float(
+            np.mean(
+                _curvatures(objective, prover.anchor.scores[: objective.table.used : objective.table.used // 200 + 1])
+            )
+        )
+        + 1e-6
+    )
     scales = 1 / (typical * squares + objective.penalty)
     shared_scales = 1 / (outputs * objective.stiffness + objective.penalty) if outputs > 1 else scales
     means = _means(prover)
@@ -90,8 +107,8 @@ def sampled_inverse(prover: Prover) -> Preconditioner:
     size = height * outputs
     means = _means(prover)
     # Columns are centred and scaled, and come class by class, so that each pair of classes has a block.
-    spreads = np.sqrt(objective.table.count * prover.grid.variances + objective.alpha)
-    spreads[-1] = np.sqrt(objective.table.count + objective.alpha)
+    spreads = np.sqrt(prover.grid.weight * prover.grid.variances + objective.penalty)
+    spreads[-1] = np.sqrt(prover.grid.weight + 1)
     matrix = _sampled_hessian(prover, means, spreads)
     diagonal = matrix.diagonal() + np.tile(objective.penalty / spreads**2, outputs).astype(np.float32)
     blocks = matrix.reshape(outputs, height, outputs, height)
@@ -135,12 +152,17 @@ def _sampled_hessian(prover: Prover, means: Array, spreads: Array) -> Array:
     height, outputs = objective.shape
     assert prover.anchor is not None
     scores = prover.anchor.scores[: table.used]
-    live = table.rows.live[: table.used]
-    chances = softmax(scores if outputs > 1 else scores * [0, 1], axis=1).T.copy()
+    live = (table.rows.live * table.rows.weights)[: table.used]
+    # Softmax's Hessian is a sum over the pairs of classes, of the product of their probabilities.
+    chances = (
+        softmax(scores, axis=1).T.copy()
+        if outputs > 1
+        else np.array([_curvatures(objective, scores), np.ones(table.used)])
+    )
     matrix = np.zeros((outputs, height, outputs, height), np.float32)
     rng = np.random.default_rng(0)
     for one, other in combinations(range(len(chances)), 2):
-        weights = live * (chances[one] * chances[other] if objective.loss.curvature_rate else 1.0)
+        weights = live * chances[one] * chances[other]
         kept = _inclusion(weights, SAMPLE_ROWS * height)
         slots = np.flatnonzero(rng.random(len(kept)) < kept)
         rows = np.empty((len(slots), height), np.float32)

@@ -1,11 +1,12 @@
 """Drive a `Prover` to a result: step, renew the Hessian, and raise the precision, each when it pays."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from certified.estimators.proof.prover import BALLS, COMPENSATED, PLAIN, Enclosure, Prover
+from certified.estimators.proof.prover import BALLS, COMPENSATED, PLAIN, BadProposalError, Enclosure, Prover
 from certified.estimators.search import preconditioners, whitening
 from certified.estimators.search.cost_model import Costs, Waste
 from certified.estimators.search.descent import Descent
@@ -56,10 +57,12 @@ class Solver:
         prover = self.prover
         if prover.settle_constant():
             return
+        if prepare and prover.objective.loss.growth is not None and prover.objective.intercept:
+            self._point[0, -1] = math.log(prover.tally.moments()[0][-1])
         step = None if prover.hessian is None else self._try_step()
         spent = 0.0
         if prover.rounded is None:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), contextlib.suppress(BadProposalError):
                 spent = self._search(step, prepare)
         self._waste.record(spent)
 
@@ -79,6 +82,9 @@ class Solver:
         self._spent = 0.0
         if prover.anchor is None:
             prover.evaluate(self._point, PLAIN)
+        assert prover.anchor is not None
+        if not prover.anchor.spill < math.inf:  # a new record's expected count overflows here, so start cold
+            return 0.0
         for stage in self._stages():
             self._descend(stage, step)
             step = None
@@ -95,9 +101,15 @@ class Solver:
         prover = self.prover
         yield PLAIN
         objective = prover.objective
-        if (objective.table.norms[:-1] ** 2 > 1e4 * (prover.tally.sums[:-1, 1].real + objective.alpha)).any():
+        table = objective.table
+        heaviest = 1.0 if table.class_weights is None else table.class_weights.max()
+        if (
+            table.norms**2
+            > 1e4 * (heaviest * prover.tally.sums[:, 1].real[np.r_[: table.width, -1]] + objective.penalty)
+        ).any():
             point = self._anchor_point()
-            prover.tighten()  # an outlier was deleted
+            table.remeasure()  # an outlier was deleted
+            prover.restart()
             prover.evaluate(point, PLAIN)
             self._guess = None
             self._forecast = Forecast(prover)

@@ -1,7 +1,7 @@
 """The index of the losses, through which kernels reach them by `Loss.kind`."""
 
 from certified.estimators.compiled import kernel
-from certified.estimators.proof.losses import logit, softmax, squared
+from certified.estimators.proof.losses import logit, poisson, softmax, squared
 from certified.lifecycle.inputs import Array
 
 
@@ -11,6 +11,8 @@ def residuals(kind: int, scores: Array, targets: Array, out: Array) -> None:
         logit.residuals(scores, targets, out)
     elif kind == softmax.KIND:
         softmax.residuals(scores, targets, out)
+    elif kind == poisson.KIND:
+        poisson.residuals(scores, targets, out)
     else:
         squared.residuals(scores, targets, out)
 
@@ -21,6 +23,8 @@ def factor(kind: int, scores: Array, out: Array) -> None:
         logit.factor(scores, out)
     elif kind == softmax.KIND:
         softmax.factor(scores, out)
+    elif kind == poisson.KIND:
+        poisson.factor(scores, out)
     else:
         squared.factor(scores, out)
 
@@ -31,4 +35,6 @@ def drift(kind: int, scores: Array, reference: Array, live: Array) -> float:
         return logit.drift(scores, reference, live)
     if kind == softmax.KIND:
         return softmax.drift(scores, reference, live)
+    if kind == poisson.KIND:
+        return poisson.drift(scores, reference, live)
     return squared.drift(scores, reference, live)

@@ -32,3 +32,16 @@ class Loss(NamedTuple):
     own_units: float  # the rounding error of a record's residuals, beyond one unit of their own size
     # (arithmetic, scores, targets) → the residuals, and scores with the same Hessian that lose nothing as float64
     precisely: Callable[[Arithmetic, Any, Any], tuple[Any, Any]]
+    # The targets' mean, variance and mean square, and whether there is an intercept → see `Scale`
+    scale: Callable[[float, float, float, bool], "Scale"] = lambda *_: Scale(1.0, 0.25)
+    # The highest score → a factor on `curvature` and `own_units`, for a loss whose curvature has no limit
+    growth: Callable[[float], float] | None = None
+    averaged: bool = False  # the penalty is multiplied by the weights' sum
+
+
+class Scale(NamedTuple):
+    """What the grid needs to know of the targets. It must be the same to the bit on every machine."""
+
+    unit: float  # `noise` is relative to this size of a score
+    curvature: float  # of a typical record
+    constant: float | None = None  # if there is nothing to fit, the score that the release gives every record
