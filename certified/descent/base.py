@@ -19,7 +19,8 @@ from certified.lifecycle.frames import Names, aligned, column_names, saved_names
 from certified.lifecycle.inputs import Array, Ids, Matrix, features, row_lengths
 from certified.lifecycle.lock import Guard, exclusive
 from certified.lifecycle.records import Edit, Records
-from certified.lifecycle.state import State, saved_certificate, saved_state, snapshot_of
+from certified.lifecycle.shipping import saved_certificate
+from certified.lifecycle.state import State, saved_state, snapshot_of
 from certified.lifecycle.subjects import Subjects
 from certified.losses import Loss
 from certified.losses.description import describe, rebuild

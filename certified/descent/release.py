@@ -1,16 +1,19 @@
 """What the unlearners on a declared loss publish."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from certified.lifecycle.frames import Names, aligned
+from certified.lifecycle.files import Snapshot
+from certified.lifecycle.frames import Names, aligned, saved_names
 from certified.lifecycle.inputs import Array
+from certified.lifecycle.shipping import ShippableRelease
 from certified.losses import Loss
-from certified.release import Certificate, Release, frozen
+from certified.losses.description import describe, rebuild
+from certified.release import Certificate, frozen
 
 
 @dataclass(frozen=True, eq=False)
-class DescentRelease(Release):
+class DescentRelease(ShippableRelease):
     """The release of `PerturbedDescent`, `PartitionedDescent` and `Retrain`: a linear model under a declared loss.
 
     Attributes
@@ -39,6 +42,14 @@ class DescentRelease(Release):
     def arrays(self) -> dict[str, Array]:
         """What a saved file needs."""
         return {"params": self.params}
+
+    def _header(self) -> dict[str, Any]:
+        return {"schema": self.names, "loss": describe(self.loss)}
+
+    @classmethod
+    def _opened(cls, snapshot: Snapshot, certificate: Certificate, *, loss: Loss | None = None) -> Self:  # type: ignore[override]
+        header, arrays = snapshot
+        return cls(arrays["params"], rebuild(header["loss"], loss), certificate, saved_names(header["schema"]))
 
     def decision_function(self, X: Any) -> Array:
         """The scores of the rows of `X`. A frame's columns are matched by name."""

@@ -24,7 +24,8 @@ from certified.lifecycle.files import SeenFiles, Snapshot
 from certified.lifecycle.frames import Names, as_frame, is_frame
 from certified.lifecycle.inputs import Array, Id, Ids, Matrix, features
 from certified.lifecycle.lock import Guard, exclusive
-from certified.lifecycle.state import State, saved_certificate, saved_state, snapshot_of
+from certified.lifecycle.shipping import saved_certificate
+from certified.lifecycle.state import State, saved_state, snapshot_of
 from certified.lifecycle.subjects import Subjects
 
 MAX_PARAMETERS = 2**26
@@ -314,7 +315,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         plan = self._unfitted(snapshot)._make_plan()  # a pickle's own settings may have been changed since the fit
         release = None
         if (certificate := saved_certificate(snapshot)) is not None:
-            release = LinearRelease(arrays["params"], arrays["scales"], arrays.get("active"), schema, certificate)
+            release = LinearRelease.of_arrays(arrays, schema, certificate)
 
         def records(rows: Matrix, targets: Array, ids: list[Id]) -> SlottedRecords:
             weights = arrays["weights"] if "weights" in arrays else np.ones(len(ids))

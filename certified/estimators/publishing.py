@@ -19,7 +19,8 @@ from certified.release import Certificate
 COVERS = (
     "Every release from a record's deletion onward, for any requests: the parameters are those of a fresh fit on the "
     "current records, to the bit. The settings, the types of the columns and labels, and the number of requests are "
-    "public. Earlier releases are not covered."
+    "public. It starts at the rows that the estimator was given: a step that prepared them is covered only inside "
+    "certified.make_pipeline. Earlier releases are not covered."
 )
 THEOREM = "The correctly rounded optimum, docs/theory/estimators.md"
 

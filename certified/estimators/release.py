@@ -3,18 +3,20 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
 
 from certified.estimators.encoding.schema import Schema
+from certified.lifecycle.files import Snapshot
 from certified.lifecycle.inputs import Array
-from certified.release import Certificate, Release, frozen
+from certified.lifecycle.shipping import ShippableRelease
+from certified.release import Certificate, frozen
 
 
 @dataclass(frozen=True, eq=False)
-class LinearRelease(Release):
+class LinearRelease(ShippableRelease):
     """The release of an estimator: a linear model that takes the inputs that `fit` took.
 
     Attributes
@@ -47,6 +49,18 @@ class LinearRelease(Release):
     def arrays(self) -> dict[str, Array]:
         """What a saved file needs."""
         return {"params": self.values, "scales": self.scales} | ({} if self.active is None else {"active": self.active})
+
+    @classmethod
+    def of_arrays(cls, arrays: Any, schema: Schema, certificate: Certificate) -> Self:
+        """The release that has these `arrays`."""
+        return cls(arrays["params"], arrays["scales"], arrays.get("active"), schema, certificate)
+
+    def _header(self) -> dict[str, Any]:
+        return {"schema": self.schema.to_json()}
+
+    @classmethod
+    def _opened(cls, snapshot: Snapshot, certificate: Certificate) -> Self:  # type: ignore[override]
+        return cls.of_arrays(snapshot.arrays, Schema.from_json(snapshot.header["schema"]), certificate)
 
     def shaped(self, values: Array) -> Array:
         """Something in the shape of `values`, in the shape of `params`."""

@@ -1,6 +1,6 @@
 """The saved file: an uncompressed .npz with a JSON header and numeric arrays.
 
-Each save gives the file a random stamp. A model remembers the stamps of the files that it read or wrote, and so can
+Each save of a model gives the file a random stamp. A model remembers the stamps of the files that it read or wrote, and so can
 tell when another has saved in the meantime. A hash of the contents would do that too, but would leave a model with
 something computed from records that it has since deleted.
 """
@@ -23,6 +23,7 @@ from certified.lifecycle.naming import public_name
 
 FORMAT = "convex-unlearning"
 VERSION = 2
+RELEASE = "release"  # the "kind" of a file that holds a release alone
 
 type File = str | os.PathLike[str]
 
@@ -30,7 +31,7 @@ _DAMAGE = (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeE
 
 
 class Snapshot(NamedTuple):
-    """All that is saved of a model."""
+    """All that is saved of a model or a release."""
 
     header: dict[str, Any]
     arrays: Any  # by name. Those of an open file are read when they are asked for
@@ -69,24 +70,53 @@ class SeenFiles:
 
 
 def write(path: File, cls: type, snapshot: Snapshot, seen: SeenFiles) -> None:
-    """Replace the file in one step, unless it is among `seen` and has changed."""
-    header = {"format": FORMAT, "version": VERSION, "class": public_name(cls), "arrays": sorted(snapshot.arrays)}
+    """Replace the file in one step, unless it is among `seen` and has changed, or is a release."""
     stamp = secrets.token_bytes(16)
-    members = {
-        "header": np.frombuffer(json.dumps(header | snapshot.header).encode(), np.uint8),
-        "stamp": np.frombuffer(stamp, np.uint8),
-        **snapshot.arrays,
-    }
-    # Replacing a link itself would leave the deleted records in the file that it points to.
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {path}: its folder does not exist")
+    members = _members(cls, snapshot) | {"stamp": np.frombuffer(stamp, np.uint8)}
+    target = _target(path)
     with disk.sole_writer(target):
+        if _is_release(target):
+            raise FileExistsError(
+                f"{path} holds a release, and whoever ships it would now ship the model's records. "
+                "Use another path, or save `release_` and not the model"
+            )
         old = seen.check(target)
         if old:
             seen.expect(path, *old, stamp.hex())  # an interrupt can leave either version
         disk.replace(target, lambda file: np.savez(file, **members))
         seen.expect(path, stamp.hex())
+
+
+def write_release(path: File, cls: type, snapshot: Snapshot) -> None:
+    """Replace an earlier release or an empty file in one step. Anything else may be the only copy of the records."""
+    members = _members(cls, Snapshot(snapshot.header | {"kind": RELEASE}, snapshot.arrays))
+    target = _target(path)
+    with disk.sole_writer(target):
+        if target.exists() and target.stat().st_size and not _is_release(target):
+            raise FileExistsError(
+                f"{path} is not a release, and may hold a model's records. Use another path, or remove the file first"
+            )
+        disk.replace(target, lambda file: np.savez(file, **members))
+
+
+def _members(cls: type, snapshot: Snapshot) -> dict[str, Any]:
+    header = {"format": FORMAT, "version": VERSION, "class": public_name(cls), "arrays": sorted(snapshot.arrays)}
+    return {"header": np.frombuffer(json.dumps(header | snapshot.header).encode(), np.uint8), **snapshot.arrays}
+
+
+def _target(path: File) -> Path:
+    # Replacing a link itself would leave the deleted records in the file that it points to.
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path}: its folder does not exist")
+    return target
+
+
+def _is_release(target: Path) -> bool:
+    with contextlib.suppress(*_DAMAGE), open(target, "rb") as file, np.lib.npyio.NpzFile(file) as members:
+        # Only a model has a stamp, which saves reading a header that lists all its ids.
+        return "stamp" not in members and json.loads(members["header"].tobytes())["kind"] == RELEASE
+    return False
 
 
 def remove(path: File, seen: SeenFiles | None = None) -> None:

@@ -13,6 +13,7 @@ from certified.lifecycle.ids import counter_past
 from certified.lifecycle.index import IndexLabels
 from certified.lifecycle.lock import Guard, exclusive
 from certified.lifecycle.naming import LIBRARY, export, public_name
+from certified.lifecycle.shipping import ShippableRelease, saved_certificate
 
 
 class Saveable(ABC):
@@ -77,6 +78,8 @@ class Saveable(ABC):
         ------
         ChangedFileError
             If this model, or the one it was copied from, read or wrote the file, and it has changed since.
+        FileExistsError
+            If the path holds a release, which someone may ship.
         """
         snapshot = self._current_snapshot()
         if snapshot is None:
@@ -100,7 +103,7 @@ class Saveable(ABC):
 
 
 def load(path: File, **own: Any) -> Any:
-    """Open a model that `save` wrote. No code is read from the file.
+    """Open a model or a release that `save` wrote. No code is read from the file.
 
     Parameters
     ----------
@@ -112,8 +115,9 @@ def load(path: File, **own: Any) -> Any:
 
     Returns
     -------
-    Unlearner
-        The model, ready for requests. It remembers the file, so that `save` can refuse to undo another's deletion.
+    Unlearner or Release
+        Whichever was saved. A model is ready for requests, and remembers the file, so that `save` can refuse to undo
+        another's deletion. A release only predicts.
 
     Raises
     ------
@@ -122,7 +126,10 @@ def load(path: File, **own: Any) -> Any:
     """
     seen = SeenFiles()
     with files.read(path, seen) as saved:
-        cls = _class_named(saved.header["class"], path)
+        if saved.header.get("kind") == files.RELEASE:
+            kind = _class_named(saved.header["class"], ShippableRelease, path)
+            return kind._opened(saved, saved_certificate(saved), **own)
+        cls = _class_named(saved.header["class"], Saveable, path)
         snapshot = cls._upgraded(saved)
         model = cls._unfitted(snapshot, **own)
         model._open(snapshot)
@@ -130,12 +137,12 @@ def load(path: File, **own: Any) -> Any:
     return model
 
 
-def _class_named(name: str, path: File) -> type[Saveable]:
+def _class_named(name: str, base: type, path: File) -> Any:
     """A file never chooses what to import."""
     package, _, short_name = name.partition(".")
     if package in LIBRARY:
         getattr(sys.modules.get(package), short_name, None)  # the library's own classes load on first use
-    candidates = Saveable.__subclasses__()
+    candidates = base.__subclasses__()
     for cls in candidates:
         if public_name(cls) == name:
             return cls

@@ -1,8 +1,6 @@
 """Everything that a fitted unlearner holds, and the part of it that may be saved."""
 
-import math
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,8 +12,8 @@ from certified.lifecycle.ids import ids_from_json, ids_to_json
 from certified.lifecycle.index import IndexLabels
 from certified.lifecycle.inputs import Id
 from certified.lifecycle.records import Records
+from certified.lifecycle.shipping import certificate_to_json
 from certified.lifecycle.subjects import Subjects
-from certified.release import Certificate
 
 if TYPE_CHECKING:  # Python 3.12 has no defaults for type variables
     SchemaT = TypeVar("SchemaT", default=Any)
@@ -46,41 +44,51 @@ class State(NamedTuple, Generic[SchemaT, PlanT, ReleaseT, SecretT, RecordsT]):  
     secret: SecretT = None  # type: ignore[assignment]  # None until rebuilt, which the type must allow
 
 
-def snapshot_of(state: State) -> Snapshot:
-    """The current records in the order they came, the counters and the release. The schema is the caller's to add."""
-    ids = state.records.ids
-    rows, targets = state.records.everything()
+def header_of(state: State, ids: list[Id]) -> dict[str, Any]:
+    """Who the records with these `ids` are, the counters and the certificate."""
     header: dict[str, Any] = {
         "request": state.request,
         "initial_size": state.initial_size,
         "next_id": state.next_id,
-        "columns": state.records.columns,
         "ids": ids_to_json(ids),
         "index": state.index_labels.to_json(ids),
         "subjects": state.subjects.to_json(ids),
     }
+    if state.release is not None:
+        header["certificate"] = certificate_to_json(state.release.certificate)
+    return header
+
+
+def state_around[S, P, R](
+    header: dict[str, Any], ids: list[Id], records: Any, schema: S, plan: P, release: R | None
+) -> State[S, P, R, Any, Any]:
+    """The state whose `header_of` this is."""
+    return State(
+        records=records,
+        index_labels=IndexLabels.from_json(header["index"], ids),
+        subjects=Subjects.from_json(header.get("subjects"), ids),
+        next_id=header["next_id"],
+        schema=schema,
+        plan=plan,
+        request=header["request"],
+        initial_size=header["initial_size"],
+        release=release,
+    )
+
+
+def snapshot_of(state: State) -> Snapshot:
+    """The current records in the order they came, the counters and the release. The schema is the caller's to add."""
+    ids = state.records.ids
+    rows, targets = state.records.everything()
+    header = header_of(state, ids) | {"columns": state.records.columns}
     arrays = {"targets": targets}
     if isinstance(rows, np.ndarray):
         arrays["rows"] = rows
     else:
         arrays |= {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
     if state.release is not None:
-        promise = asdict(state.release.certificate)
-        if math.isinf(promise["epsilon"]):
-            promise["epsilon"] = None  # JSON has no infinity
-        header["certificate"] = promise
         arrays |= state.release.arrays()
     return Snapshot(header, arrays)
-
-
-def saved_certificate(snapshot: Snapshot) -> Certificate | None:
-    """The last release's certificate, or None if the release was withdrawn."""
-    promise = snapshot.header.get("certificate")
-    if promise is None:
-        return None
-    if promise["epsilon"] is None:
-        promise = promise | {"epsilon": math.inf}
-    return Certificate(**promise)
 
 
 def saved_state[S, P, R](
@@ -95,14 +103,4 @@ def saved_state[S, P, R](
         parts = arrays["data"], arrays["indices"], arrays["indptr"]
         rows = sparse.csr_array(parts, shape=(len(arrays["targets"]), header["columns"]))
         rows.check_format(full_check=True)
-    return State(
-        records=store(rows, arrays["targets"], ids),
-        index_labels=IndexLabels.from_json(header["index"], ids),
-        subjects=Subjects.from_json(header.get("subjects"), ids),
-        next_id=header["next_id"],
-        schema=schema,
-        plan=plan,
-        request=header["request"],
-        initial_size=header["initial_size"],
-        release=release,
-    )
+    return state_around(header, ids, store(rows, arrays["targets"], ids), schema, plan, release)
