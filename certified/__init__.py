@@ -13,6 +13,8 @@ __all__ = [
     "NotFittedError",
     "PartitionedDescent",
     "PerturbedDescent",
+    "Pipeline",
+    "PipelineRelease",
     "PoissonRegressor",
     "Release",
     "Retrain",
@@ -21,6 +23,7 @@ __all__ = [
     "gaussian_sigma",
     "load",
     "losses",
+    "make_pipeline",
 ]
 
 import sys
@@ -45,12 +48,17 @@ sys.meta_path.append(OldPathFinder())
 _LAZY = {
     "LinearRelease": "certified.estimators.release",
     "LogisticRegression": "certified.estimators.logistic",
+    "Pipeline": "certified.estimators.pipeline.model",
+    "PipelineRelease": "certified.estimators.pipeline.release",
     "PoissonRegressor": "certified.estimators.poisson",
     "Ridge": "certified.estimators.ridge",
+    "make_pipeline": "certified.estimators.pipeline.model",
 }
 
 if TYPE_CHECKING:
     from certified.estimators.logistic import LogisticRegression
+    from certified.estimators.pipeline.model import Pipeline, make_pipeline
+    from certified.estimators.pipeline.release import PipelineRelease
     from certified.estimators.poisson import PoissonRegressor
     from certified.estimators.release import LinearRelease
     from certified.estimators.ridge import Ridge

@@ -69,7 +69,7 @@ class Release(ABC):
     """An immutable model that holds no record, id or secret: the thing to ship.
 
     Every unlearner returns one from each request, and keeps the latest as `release_`. The kinds are
-    `DescentRelease`, `LinearRelease` and `empirical.Release`.
+    `DescentRelease`, `LinearRelease`, `PipelineRelease` and `empirical.Release`.
 
     Attributes
     ----------

@@ -110,8 +110,9 @@ def load(path: File, **own: Any) -> Any:
     path : str or os.PathLike
         The file, from this version of the library or an earlier one.
     **own
-        What a file cannot hold: a loss of your own as `loss=`, or an empirical model's architecture as `network=`,
-        with its `device=` if you wish. `empirical`, or a model class of your own, must be imported already.
+        What a file cannot hold: a loss of your own as `loss=`; a pipeline's `steps=`, if any is frozen or your own;
+        or an empirical model's architecture as `network=`, with its `device=` if you wish. `empirical`, or a model
+        class of your own, must be imported already.
 
     Returns
     -------
