@@ -13,7 +13,6 @@ from certified.lifecycle.ids import distinct_ids
 from certified.lifecycle.index import Arrivals, By, Labels, refuse_row
 from certified.lifecycle.inputs import Id, Ids
 from certified.lifecycle.lock import exclusive
-from certified.lifecycle.records import Edit, Records
 from certified.lifecycle.saving import Saveable
 from certified.lifecycle.state import State
 from certified.lifecycle.subjects import read_subjects
@@ -42,18 +41,18 @@ class Keeper[R: Release](Saveable):
 
     observer: Callable[[Any], None] | None = None
     _state: State[Any, Any, R, Any, Any] | None = None
-    _journal: tuple[Records, Edit, int] | None = None  # the running request's records and edit, and the count before
+    _journal: tuple[Any, Any, int] | None = None  # the running request's records and edit, and the count before
 
     @abstractmethod
     def _learn(self, state: State, purpose: str) -> Outcome:
         """Learn from scratch. `purpose` keys seeded randomness."""
 
     @abstractmethod
-    def _arrange(self, state: State, edit: Edit) -> State:
+    def _arrange(self, state: State, edit: Any) -> State:
         """Bring all that does not need a certificate up to date with the edit, which is already applied."""
 
     @abstractmethod
-    def _unlearn(self, state: State, edit: Edit) -> Outcome:
+    def _unlearn(self, state: State, edit: Any) -> Outcome:
         """Serve a request. `state` has the new records and count, and the old release and secret."""
 
     @abstractmethod
@@ -233,8 +232,11 @@ class Keeper[R: Release](Saveable):
         if self.observer is not None:
             self.observer(outcome.centre)
 
-    def _serve(self, old: State, edit: Edit, started: float, arrivals: Arrivals | None = None) -> R:
-        """Make the edit and release, or leave the model as it was. An addition passes its `arrivals`."""
+    def _serve(self, old: State, edit: Any, started: float, arrivals: Arrivals | None = None) -> R:
+        """Make the edit and release, or leave the model as it was. An addition passes its `arrivals`.
+
+        Each store of records has its own kind of edit, which lists the ids that are `added` and `removed`.
+        """
         state = old._replace(request=old.request + 1)
         try:
             self._journal = (old.records, edit, old.request)

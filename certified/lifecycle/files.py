@@ -1,8 +1,8 @@
 """The saved file: an uncompressed .npz with a JSON header and numeric arrays.
 
-Each save of a model gives the file a random stamp. A model remembers the stamps of the files that it read or wrote, and so can
-tell when another has saved in the meantime. A hash of the contents would do that too, but would leave a model with
-something computed from records that it has since deleted.
+Each save of a model gives the file a random stamp. A model remembers the stamps of the files that it read or wrote,
+and so can tell when another has saved in the meantime. A hash of the contents would do that too, but would leave a
+model with something computed from records that it has since deleted.
 """
 
 import contextlib
@@ -72,7 +72,8 @@ class SeenFiles:
 def write(path: File, cls: type, snapshot: Snapshot, seen: SeenFiles) -> None:
     """Replace the file in one step, unless it is among `seen` and has changed, or is a release."""
     stamp = secrets.token_bytes(16)
-    members = _members(cls, snapshot) | {"stamp": np.frombuffer(stamp, np.uint8)}
+    members = _members(cls, snapshot)
+    members["stamp"] = np.frombuffer(stamp, np.uint8)
     target = _target(path)
     with disk.sole_writer(target):
         if _is_release(target):

@@ -171,7 +171,7 @@ class Arrivals(NamedTuple):
     ids: Sequence[Id]
     next_id: int  # the counter, once they are in
     labels: IndexLabels
-    subjects: list[Id | None] | None = None  # None for a record that is its own subject, or in place of a list of those
+    subjects: list[Id | None] | None = None  # if any were given; None for a record that is its own subject
 
     @property
     def numbered(self) -> bool:

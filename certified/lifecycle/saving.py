@@ -143,7 +143,7 @@ def _class_named(name: str, base: type, path: File) -> Any:
     package, _, short_name = name.partition(".")
     if package in LIBRARY:
         getattr(sys.modules.get(package), short_name, None)  # the library's own classes load on first use
-    candidates = base.__subclasses__()
+    candidates: list[type] = base.__subclasses__()
     for cls in candidates:
         if public_name(cls) == name:
             return cls

@@ -158,6 +158,8 @@ class Subjects:
     def drop(self, ids: Sequence[Id]) -> None:
         """Forget whose these records were, and the name of each subject who has no other."""
         lookup = self._lookup
+        if not (self.by_id or self.exceptions or lookup.id_spellings):
+            return
         for key in ids:
             self.exceptions.discard(key)
             if lookup.id_spellings is not None:

@@ -25,9 +25,8 @@ _SPLITTERS = ("KFold", "StratifiedKFold", "ShuffleSplit", "StratifiedShuffleSpli
 _HELPERS = {name: getattr(model_selection, name) for name in _SPLITTERS} | {
     "make_column_selector": compose.make_column_selector
 }
-_TYPES = {kind.__name__: kind for kind in (object, bool, int, float, str, np.number, *set(np.sctypeDict.values()))} | {
-    "bool": bool
-}
+_PYTHON_TYPES = {"object": object, "python bool": bool, "int": int, "float": float, "str": str}
+_TYPES: dict[str, Any] = {kind.__name__: kind for kind in (np.number, *np.sctypeDict.values())} | _PYTHON_TYPES
 
 
 class _OwnCodeError(Exception):
@@ -64,7 +63,7 @@ def describe(value: Any) -> Any:
 
 def _describe_code(value: Any) -> Any:
     if isinstance(value, type | np.ufunc) or inspect.isroutine(value):
-        name = value.__name__
+        name = "python bool" if value is bool else value.__name__  # NumPy has a "bool" too
         return {"named": name} if _named(name) is value else {"own": name}
     name = type(value).__name__
     if type(value).__module__ == "certified":  # scikit-learn has classes of the same names

@@ -180,7 +180,7 @@ class Pipeline(Keeper[PipelineRelease], BaseEstimator):
             _, records = _records(state.plan, table, labels, sample_weight, state.schema)
         return self._serve(state, state.records.addition(records, arrivals.ids), started, arrivals)
 
-    def _arrange(self, state: PipelineState, edit: Edit) -> PipelineState:  # type: ignore[override]
+    def _arrange(self, state: PipelineState, edit: Edit) -> PipelineState:
         return state
 
     def _learn(self, state: PipelineState, purpose: str) -> Outcome:
@@ -193,7 +193,7 @@ class Pipeline(Keeper[PipelineRelease], BaseEstimator):
         head = clone(state.plan.head).fit(table, _targets(records), **_details(state, ids, records))
         return _outcome(state, fitted, head, refit=True)
 
-    def _unlearn(self, state: PipelineState, edit: Edit) -> Outcome:  # type: ignore[override]
+    def _unlearn(self, state: PipelineState, edit: Edit) -> Outcome:
         if not edit.records and state.release is not None:
             release = _release(state, state.release._transformers, state.release.head)
             return Outcome(release, release, state.secret, gradients=0, refit=False)
