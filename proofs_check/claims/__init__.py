@@ -2,7 +2,7 @@
 
 from proofs_check.claims.empirical import networks, private
 from proofs_check.claims.errata import descent_to_delete, fl_mac_rdp
-from proofs_check.claims.estimators import histories, interface
+from proofs_check.claims.estimators import cells, curvatures, enclosures, gradients, histories, inequalities, interface
 from proofs_check.claims.paper import declared, numerics, optimisation, reservoir, streams, unlearners, worst_case
 
 _MODULES = (
@@ -15,6 +15,11 @@ _MODULES = (
     unlearners,
     interface,
     histories,
+    cells,
+    enclosures,
+    inequalities,
+    gradients,
+    curvatures,
     descent_to_delete,
     networks,
     private,

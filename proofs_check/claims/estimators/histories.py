@@ -17,8 +17,8 @@ from scipy import sparse
 
 import certified
 from proofs_check.checking.claim import EXAMPLE, SEARCH, Claim, Comparison, Inconclusive, must
+from proofs_check.claims.estimators.precise import SOURCE
 
-SOURCE = "docs/theory/estimators.md"
 KINDS = {"binary": 2, "multinomial": 3, "ridge": 0}  # and their usual numbers of classes
 LAYOUTS = "dense", "sparse", "wide", "frame"
 RARE_COLUMNS = 4000  # of the wide layout, which is too wide for a Hessian
