@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-import certified
 from certified.estimators.proof import balls, rounding
 from certified.estimators.proof.grid import MAX_HALVINGS
 from certified.estimators.proof.prover import Prover
 from certified.lifecycle.inputs import Array
 from proofs_check.checking.claim import Comparison, Inconclusive, must
-from proofs_check.claims.estimators.precise import MP, Precise, due_release, exact, is_due, positions
+from proofs_check.claims.estimators.precise import ESTIMATORS, MP, Precise, due_release, exact, is_due, positions
 from proofs_check.claims.estimators.problem import Problem, Random, sampled, targets
 
-_ESTIMATORS = {"ridge": certified.Ridge, "poisson": certified.PoissonRegressor}
 _GAPS = 1e-7, 1e-13, 1e-25  # from the optimum to a boundary, in steps
 _STEP = 2**MAX_HALVINGS  # in finest cells
 
@@ -27,7 +25,7 @@ class _Records(NamedTuple):
     weights: Array
 
     def fitted(self, layout: Any = np.asarray, **settings: Any) -> Any:
-        model = _ESTIMATORS.get(self.kind, certified.LogisticRegression)(**settings)
+        model = ESTIMATORS[self.kind](**settings)
         return model.fit(layout(self.X), self.y, sample_weight=self.weights)
 
     def with_copies(self, count: int) -> _Records:

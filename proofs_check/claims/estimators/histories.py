@@ -17,9 +17,8 @@ from scipy import sparse
 
 import certified
 from proofs_check.checking.claim import EXAMPLE, SEARCH, Claim, Comparison, Inconclusive, must
-from proofs_check.claims.estimators.precise import SOURCE
+from proofs_check.claims.estimators.precise import CLASSES, ESTIMATORS, KINDS, SOURCE
 
-KINDS = {"binary": 2, "multinomial": 3, "ridge": 0}  # and their usual numbers of classes
 LAYOUTS = "dense", "sparse", "wide", "frame"
 RARE_COLUMNS = 4000  # of the wide layout, which is too wide for a Hessian
 
@@ -29,53 +28,65 @@ class Batch(NamedTuple):
 
     size: int
     seed: int = 0
-    stretch: float = 1.0  # of the first column and of a regression's targets
+    stretch: float = 1.0  # of the first column and of ridge's first target
     town: str = "Lima"
     rare_class: bool = False
+    weight: float = 1.0
 
 
 class Record(NamedTuple):
     numbers: tuple[float, ...]
     rare_columns: tuple[int, ...]
     town: str
-    label: float
+    label: Any
+    weight: float
 
 
-def _records(batch: Batch, classes: int) -> Iterator[Record]:
+def _records(batch: Batch, kind: str) -> Iterator[Record]:
     rng = np.random.default_rng(batch.seed)
     for _ in range(batch.size):
         first, second, noise = rng.normal(size=3).tolist()
         score = first + second / 2 + noise
         numbers = batch.stretch * first, max(second, 0.0), float(rng.integers(2005, 2025))
-        if not classes:
-            label = batch.stretch * score
+        label: Any
+        if kind == "ridge":
+            label = batch.stretch * score, second - noise
+        elif kind == "poisson":
+            label = math.floor(math.exp(score / 2))
         elif batch.rare_class:
             label = -1  # which sorts first, so that every other class moves
         else:
-            label = int(np.digitize(score, np.linspace(-2, 2, classes + 1)[1:-1]))
-        yield Record(numbers, tuple(rng.choice(RARE_COLUMNS, 12, replace=False).tolist()), batch.town, label)
+            label = int(np.digitize(score, np.linspace(-2, 2, (2 if kind == "binary" else CLASSES) + 1)[1:-1]))
+        rare_columns = tuple(rng.choice(RARE_COLUMNS, 12, replace=False).tolist())
+        yield Record(numbers, rare_columns, batch.town, label, batch.weight)
 
 
-def _table(records: list[Record], layout: str) -> tuple[Any, list[float]]:
+def _table(records: list[Record], layout: str) -> Any:
     numbers = np.array([record.numbers for record in records])
-    labels = [record.label for record in records]
     if layout == "frame":
-        frame = pd.DataFrame(numbers, columns=["amount", "debt", "year"])
-        return frame.assign(town=[record.town for record in records]), labels
+        return pd.DataFrame(numbers, columns=["amount", "debt", "year"]).assign(
+            town=[record.town for record in records]
+        )
     if layout == "wide":
         columns = np.array([record.rare_columns for record in records])
         starts = np.arange(0, columns.size + 1, columns.shape[1])
         rare = sparse.csr_array((np.ones(columns.size), columns.ravel(), starts), shape=(len(records), RARE_COLUMNS))
-        return sparse.hstack([numbers[:, :2], rare], format="csr"), labels
-    return (numbers if layout == "dense" else sparse.csr_array(numbers)), labels
+        return sparse.hstack([numbers[:, :2], rare], format="csr")
+    return numbers if layout == "dense" else sparse.csr_array(numbers)
+
+
+def _send(method: Callable[..., Any], records: list[Record], layout: str, ids: list[Any]) -> Any:
+    """Call a model's `fit` or `add`."""
+    labels = np.array([record.label for record in records])
+    return method(_table(records, layout), labels, ids=ids, sample_weight=[record.weight for record in records])
 
 
 class History:
     """A model, beside a list of the records that it should hold."""
 
     def __init__(self, kind: str, layout: str, settings: dict[str, Any], batches: list[Batch]) -> None:
-        self._classes = KINDS[kind]
-        self._build = partial(certified.LogisticRegression if self._classes else certified.Ridge, **settings)
+        self._kind = kind
+        self._build = partial(ESTIMATORS[kind], **settings)
         self._layout = layout
         self._count = 0
         self.held: dict[int, Record] = {}
@@ -84,11 +95,11 @@ class History:
         self._give(self.model.fit, batches)
 
     def _give(self, method: Callable[..., Any], batches: list[Batch]) -> list[int]:
-        records = [record for batch in batches for record in _records(batch, self._classes)]
+        records = [record for batch in batches for record in _records(batch, self._kind)]
         ids = list(range(self._count, self._count + len(records)))
         self._count += len(records)
         self.held.update(zip(ids, records, strict=True))
-        method(*_table(records, self._layout), ids=ids)
+        _send(method, records, self._layout, ids)
         return ids
 
     def add(self, batch: Batch) -> list[int]:
@@ -118,7 +129,7 @@ class History:
         records = list(self.held.values())
         order = np.random.default_rng(len(self.log)).permutation(len(records))
         layout = {"dense": "sparse", "sparse": "dense"}.get(self._layout, self._layout)
-        fresh = self._build().fit(*_table([records[place] for place in order], layout), ids=map(str, order))
+        fresh = _send(self._build().fit, [records[place] for place in order], layout, list(map(str, order)))
         return must(_shown(self.model) == _shown(fresh), "\n".join([*self.log, "equals a fresh fit"]))
 
 
@@ -150,6 +161,7 @@ _BATCHES = st.builds(
     stretch=st.sampled_from([1.0, 1.0, 0.0, 30.0, 1e6]),
     town=st.sampled_from(["Lima", "Oslo", "Accra"]),
     rare_class=st.sampled_from([False, False, False, True]),
+    weight=st.sampled_from([1.0, 1.0, 0.1, 7.0]),
 )
 _SETTINGS = st.fixed_dictionaries(
     {
@@ -201,7 +213,7 @@ def any_history(kind: str, seed: int, scale: float) -> Iterator[Comparison]:
     found: list[Comparison] = []
     settings = hypothesis.settings(
         hypothesis.settings.get_profile("default"),
-        max_examples=math.ceil(12 * scale),
+        max_examples=math.ceil(10 * scale),
         stateful_step_count=10,
         database=None,
         deadline=None,

@@ -7,6 +7,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
+from certified import LogisticRegression, PoissonRegressor, Ridge
 from certified.estimators.proof import rounding
 from certified.estimators.proof.grid import MAX_HALVINGS, Grid
 from certified.estimators.proof.prover import Prover
@@ -14,7 +15,13 @@ from certified.lifecycle.inputs import Array
 from proofs_check.checking.claim import Inconclusive
 
 SOURCE = "docs/theory/estimators.md"
-KINDS = "binary", "multinomial", "ridge", "poisson"
+ESTIMATORS: dict[str, Any] = {
+    "binary": LogisticRegression,
+    "multinomial": LogisticRegression,
+    "ridge": Ridge,
+    "poisson": PoissonRegressor,
+}
+KINDS = tuple(ESTIMATORS)
 CLASSES = 3  # of the multinomial kind
 
 MP = mpmath.MPContext()  # of its own, so that no other claim's precision changes
