@@ -91,3 +91,27 @@ def ignoring(when, cls=certified.Retrain, **settings):
 def test_a_deletion_that_is_only_sometimes_ignored_is_caught(make):
     with pytest.raises(AssertionError, match="audit/Ignoring is violated"):
         check_unlearner(make, trials=100)
+
+
+def test_an_exact_unlearner_passes_with_no_noise():
+    assert {result.status for result in check_unlearner(certified.Ridge, trials=45)} == {"holds"}
+
+
+class OffByOneBit(certified.Ridge):
+    """After a deletion its release is as near to a fresh fit's as it can be without being equal."""
+
+    def _unlearn(self, state, edit):
+        found = super()._unlearn(state, edit)
+        values = np.nextafter(found.release.values, np.inf)
+        return found._replace(release=dataclasses.replace(found.release, values=values))
+
+
+class AlsoWhenRetrained(OffByOneBit):
+    def retrained(self):
+        return self
+
+
+@pytest.mark.parametrize(("make", "reference"), [(OffByOneBit, "retrained"), (AlsoWhenRetrained, "a fresh fit")])
+def test_an_exact_certificate_is_held_to_the_last_bit(make, reference):
+    with pytest.raises(AssertionError, match=f"(?s)noise/{make.__name__} is violated.*bytes are those of {reference}"):
+        check_unlearner(make, trials=45)
