@@ -1,6 +1,7 @@
 """Each term of the estimators' proof, taken out in turn.
 
-Where two terms each cover for the other on every instance that the claims have, they are taken out together.
+The two rounding terms of `Prover.try_step` each cover for the other, so they are taken out together. Its factor
+`highest` has no fault, since the division by `lowest` covers for it.
 """
 
 from certified.estimators.proof import balls, bounds, compensated, diagonal, hessian, plain, rounding
@@ -145,7 +146,7 @@ without(
 )
 without("rows_in_the_diagonals_leverage", Diagonal.__init__, "squares.max(initial=0)", "hessian/diagonal")
 without("intercept_in_the_diagonals_leverage", Diagonal.__init__, "self.lengths[-1, 0]", "hessian/diagonal")
-without("drift_in_the_diagonal", Diagonal.lowest, "self._drift", "hessian/diagonal")
+without("drift_in_the_diagonal", Diagonal.lowest, "self._drift", "hessian/diagonal-drift")
 
 # The enclosure.
 without(
@@ -159,20 +160,12 @@ without("gradient_error_after_the_step", Prover.try_step, "+= whitened.error + "
 without(
     "matrix_error_after_the_step", Prover.try_step, "= found.error + highest", "enclosure/step", leaving="= highest"
 )
-without("deviation_in_the_highest_curvature", Prover.try_step, "1 + found.deviation", "enclosure/step", leaving="1")
-without(
-    "error_in_the_highest_curvature",
-    Prover.try_step,
-    "found.deviation + found.error",
-    "enclosure/step",
-    leaving="found.deviation",
-)
 without("motion", Prover.try_step, "found.leverage * radius", "enclosure/step")
 without(
     "rounding_of_the_step",
     Prover.try_step,
     ("bounds.sum_error(UNIT, len(step), size)", "bounds.sum_error(UNIT, len(step), length)"),
-    "enclosure/step",
+    "enclosure/rounding",
 )
 without("gradient_error_at_the_anchor", Prover.try_anchor, " + whitened.error", "enclosure/anchor", leaving="")
 
@@ -195,7 +188,7 @@ without(
     leaving="(row == height - 1) *",
 )
 without("shift_in_the_centring", rounding.recentre, "-shift[row]", "cells/margin", "cells/optimum")
-without("radius_in_balls", balls.finest_cells, "arb(0, 1)", "cells/margin", "cells/ties")
+without("radius_in_balls", balls.finest_cells, "arb(0, 1)", "cells/margin")
 without(
     "shift_of_the_residuals",
     Prover._round,

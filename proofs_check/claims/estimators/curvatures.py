@@ -194,6 +194,17 @@ def diagonal(kind: str, rng: Random) -> Iterator[Comparison]:
             yield Comparison(_true_leverage(problem, basis), SLACK * found.leverage, case=f"R, for rows near {mean}")
 
 
+def diagonal_drift(kind: str, rng: Random) -> Iterator[Comparison]:
+    """The penalty holds the coefficients still, so the intercept's curvature is only as wrong as the scores are."""
+    problem, params = cancelling_scores(kind, rng, 1e13)
+    problem.prover.repenalise(np.full(3, 1e65))
+    problem.evaluate(params)
+    assert problem.prover.anchor is not None
+    found = Diagonal(problem.prover.objective, problem.prover.anchor, sample=6)
+    true = np.linalg.eigvalsh(_at_anchor(problem, np.diag(found.lengths.ravel())))[0]
+    yield Comparison(found.lowest(), float(true), _EIGENVALUE_ERROR, "scores that cancel, and so are rounded")
+
+
 def whitened_gradient(kind: str, rng: Random) -> Iterator[Comparison]:
     def compare(what: str, basis: Array) -> Iterator[Comparison]:
         prover = problem.prover
@@ -235,10 +246,17 @@ CLAIMS = [
         "estimator-hessian/drift", "The Hessian at the anchor is within e^τ of the reference one.", drift, 2, _CURVED
     ),
     sampled(
-        "estimator-hessian/leverage", "No whitened row is longer than the stated leverage allows.", leverage, 3, _CURVED
+        "estimator-hessian/leverage", "No whitened row is longer than the stated leverage allows.", leverage, 8, _CURVED
     ),
     sampled(
         "estimator-hessian/diagonal", "The diagonal bound is below the Hessian, with a free intercept too.", diagonal
     ),
     sampled("estimator-hessian/gradient", "The whitened gradient is within its stated error.", whitened_gradient, 3),
+    sampled(
+        "estimator-hessian/diagonal-drift",
+        "The diagonal bound allows for the scores' errors.",
+        diagonal_drift,
+        6,
+        _CURVED,
+    ),
 ]

@@ -11,8 +11,8 @@ from certified.estimators.proof.bounds import SLACK
 from certified.estimators.proof.prover import BALLS, COMPENSATED, PLAIN, Enclosure
 from certified.lifecycle.inputs import Array
 from proofs_check.checking.claim import Comparison, Inconclusive, must
-from proofs_check.claims.estimators.precise import is_due
-from proofs_check.claims.estimators.problem import Problem, Random, sampled
+from proofs_check.claims.estimators.precise import exact, is_due
+from proofs_check.claims.estimators.problem import Problem, Random, length, sampled
 
 _TIERS = PLAIN, PLAIN, COMPENSATED, BALLS
 
@@ -75,6 +75,21 @@ def after_a_step(kind: str, rng: Random) -> Iterator[Comparison]:
     hessian.deviation = 0.0
     hessian.error += 0.19
     yield from compare("a matrix that is too large by its whole error")
+
+
+def with_no_other_error(kind: str, rng: Random) -> Iterator[Comparison]:
+    """The errors of the gradient and the matrix are cut to the true ones, so that they cannot cover for the step's own."""
+    problem = _line(kind, rng)
+    prover = problem.prover
+    precise = problem.precise()
+    problem.evaluate(0.0)
+    hessian = problem.adopt(problem.whitening_basis())
+    basis = exact(hessian.basis)
+    point = problem.anchor_point()
+    hessian.error = length(basis.T @ precise.hessian(precise.rows @ point) @ basis - hessian.matrix)
+    whitened = prover.whitened()
+    prover._whitened = whitened._replace(error=length(precise.gradient(point).ravel() @ basis - whitened.gradient))
+    yield from _contains(problem, prover.try_step(problem.newton_step()), precise.optimum(), "Newton's step")
 
 
 def at_the_anchor(kind: str, rng: Random) -> Iterator[Comparison]:
@@ -177,6 +192,13 @@ def sabotaged(kind: str, rng: Random) -> Iterator[Comparison]:
 _ENCLOSED = "The optimum is inside the enclosure that is proved {}."
 CLAIMS = [
     sampled("estimator-enclosure/step", _ENCLOSED.format("after a step, with no pass"), after_a_step),
+    sampled(
+        "estimator-enclosure/rounding",
+        _ENCLOSED.format("after a step that is only rounded"),
+        with_no_other_error,
+        20,
+        ("ridge",),
+    ),
     sampled("estimator-enclosure/anchor", _ENCLOSED.format("with no Hessian"), at_the_anchor),
     sampled(
         "estimator-sabotage", "A search with wrong points, bases and steps cannot publish a wrong cell.", sabotaged, 2

@@ -250,6 +250,14 @@ def crossings(what: str, batch: Batch, *_: object) -> Iterator[Comparison]:
                 raise Inconclusive(f"the stream on {kind} data in the {layout} layout did not change the {what}")
 
 
+def _unrefused(compare: Callable[..., Iterator[Comparison]], *arguments: Any) -> Iterator[Comparison]:
+    """These records are ordinary, so a request that gives no release breaks the promise too."""
+    try:
+        yield from compare(*arguments)
+    except certified.CertificationError as error:
+        yield must(False, "\n".join([f"every request gives a release, but {error}", *getattr(error, "__notes__", [])]))
+
+
 _CROSSED = {
     "grid": Batch(2, stretch=1000.0),
     "classes": Batch(2, rare_class=True),
@@ -262,7 +270,7 @@ CLAIMS = [
             "After any requests, purges and loads, the release has the bytes of a fresh fit in another order.",
             SOURCE,
             SEARCH,
-            partial(any_history, kind),
+            partial(_unrefused, any_history, kind),
         )
         for kind in KINDS
     ),
@@ -272,7 +280,7 @@ CLAIMS = [
             f"The release has the bytes of a fresh fit as requests change its {what}.",
             SOURCE,
             EXAMPLE,
-            partial(crossings, what, batch),
+            partial(_unrefused, crossings, what, batch),
         )
         for what, batch in _CROSSED.items()
     ),

@@ -28,6 +28,7 @@ MP = mpmath.MPContext()  # of its own, so that no other claim's precision change
 MP.dps = 80
 exact = np.frompyfunc(MP.mpf, 1, 1)
 _exp = np.frompyfunc(MP.exp, 1, 1)
+_log = np.frompyfunc(MP.log, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,20 @@ class Precise:
             return odds
         return odds / (odds.sum(axis=1, keepdims=True) + (self.kind == "binary"))
 
+    @property
+    def _observed(self) -> Array:
+        return np.eye(CLASSES)[self.targets.astype(int)] if self.kind == "multinomial" else self.targets[:, None]
+
+    def _value(self, params: Any) -> Any:
+        """Of a classifier or a Poisson regression."""
+        scores = self.rows @ params
+        totals = _exp(scores).sum(axis=1) + (self.kind == "binary")
+        losses = (totals if self.kind == "poisson" else _log(totals)) - (self._observed * scores).sum(axis=1)
+        penalties = self.penalty @ (params**2).sum(axis=1) + self.stiffness @ params.sum(axis=1) ** 2
+        return self.weights @ losses + penalties / 2
+
     def residuals(self, params: Any) -> Any:
-        observed = np.eye(CLASSES)[self.targets.astype(int)] if self.kind == "multinomial" else self.targets[:, None]
-        return self._means(self.rows @ params) - observed
+        return self._means(self.rows @ params) - self._observed
 
     def residual_square(self, params: Any) -> Any:
         return (self.weights[:, None] * self.residuals(params) ** 2).sum()
@@ -86,7 +98,7 @@ class Precise:
         return matrix.reshape(height * outputs, -1)
 
     def optimum(self, start: Any = None) -> Any:
-        """To 50 digits, by Newton's method. Its steps are damped so that each leads down."""
+        """To 50 digits, by Newton's method. A long step is halved until it leads down."""
         outputs = CLASSES if self.kind == "multinomial" else 1
         params = exact(np.zeros((self.rows.shape[1], outputs))) if start is None else start
         drift = math.inf  # of the scores, since the Hessian was inverted
@@ -96,7 +108,10 @@ class Precise:
                 drift = 0.0
             step = (inverse @ self.gradient(params).ravel()).reshape(params.shape)
             change = 0.0 if self.kind == "ridge" else 2 * float(np.abs(self.rows @ step).max())
-            params = params - (step * (math.log1p(change) / change) if change > 0.1 else step)
+            while change > 0.1 and self._value(params - step) > self._value(params):
+                step = step / 2
+                change /= 2
+            params = params - step
             drift += change
             if np.abs(step).max() < 1e-50:
                 return params

@@ -202,3 +202,15 @@ def test_random_state_salts_the_release_and_is_not_in_it(estimator):
     traces = [str(salt).encode(), f"{salt:x}".encode(), salt.to_bytes(8, "little"), salt.to_bytes(8, "big")]
     assert not any(trace in shown for trace in traces)
     assert any(trace in pickle.dumps(estimator(random_state=salt).fit(X, y)) for trace in traces)
+
+
+@pytest.mark.parametrize("size", [1e7, 1e9, 1e12])
+def test_an_outliers_rounding_is_forgotten_by_every_target(size):
+    """The targets share one table, whose norms are measured again once the outlier is gone."""
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(200, 2))
+        model = Ridge().fit(X, X @ rng.normal(size=(2, 2)) + rng.normal(size=(200, 2)))
+        first = model.release_
+        model.add([[size, size / 3]], [[0.5, 0.2]], ids="outlier")
+        assert_same(model.delete("outlier"), first)

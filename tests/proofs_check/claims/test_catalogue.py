@@ -15,7 +15,10 @@ from tests.faults import FAULTS
 TIGHTNESS = {"sensitivity": 0.99, "lemma-2.12/huber": 0.495, "worst-case-round": 0.9999} | {
     claim.name: 0.99 for claim in select(["theorem-2.13"])
 }
-TIGHTNESS |= {claim.name: 0.9 for claim in select(["estimator-inequality", "estimator-enclosure"])}
+TIGHTNESS |= {
+    claim.name: 0.9
+    for claim in select(["estimator-inequality", "estimator-enclosure/step", "estimator-enclosure/anchor"])
+}
 PLANTED = [(name, claim) for name, (_, patterns) in FAULTS.items() for claim in select(patterns)]
 
 
