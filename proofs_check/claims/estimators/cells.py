@@ -63,7 +63,7 @@ def against_the_optimum(kind: str, rng: Random) -> Iterator[Comparison]:
         y = targets(kind, rng, len(X))
         if kind == "ridge":  # the second target is nearly fitted, so its steps are halved
             y = np.c_[y, first + 1e-3 * y]
-        records = _Records(kind, X, y, rng.choice([1.0, 1.0, 0.3, 7.0], len(X)))
+        records = _Records(kind, X, y, rng.choice(np.array([1.0, 1.0, 0.3, 7.0]), len(X)))
         settings = {
             "alpha": rng.choice([1e-3, 1.0, 100.0]),
             "fit_intercept": bool(rng.random() < 0.7),
@@ -131,7 +131,7 @@ def near_ties(kind: str, rng: Random) -> Iterator[Comparison]:
             models = records.fitted(**tie.settings), records.unlearned(sparse.csr_array, **tie.settings)
             for model in models:
                 (prover,) = _provers(model)
-                if not tie.keeps_its_grid(prover):
+                if not tie.keeps_its_grid(prover):  # which is rare, and leaves no tie to check
                     return
                 due = is_due(prover, records.precise(prover), tie.optimum)
                 yield must(due, f"{side:g} of a step from a boundary, the release has the optimum's cells")
@@ -149,7 +149,7 @@ def margins(kind: str, rng: Random) -> Iterator[Comparison]:
     prover = problem.prover
     prover.settle_constant()
     grid = prover.grid
-    shift = rng.choice([0.0, 2.5], 1)
+    shift = np.full(1, 2.5 * int(rng.integers(2)))
     for _ in range(12):
         row = int(rng.integers(2))
         width = grid.step / grid.spreads[row]

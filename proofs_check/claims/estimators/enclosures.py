@@ -143,14 +143,14 @@ class _Saboteur:
             case 1:
                 problem.delete(int(np.flatnonzero(problem.live)[-1]))
             case _:
-                problem.prover.repenalise(self.rng.uniform(0.5, 2, problem.X.shape[1]))
+                problem.prover.repenalise(0.5 + self.rng.random(problem.shape[0] - 1))
         self._records_changed()
 
     def move(self) -> None:
         leading = self._spoiled(np.asarray(self.optimum, float), 1.0)
         rest = leading * self.rng.choice([0, 0, 0, 1e-17, 0.01])
         with contextlib.suppress(ValueError):  # the prover may refuse a point
-            self.problem.prover.evaluate(np.array([leading, rest]), self.rng.choice(_TIERS))
+            self.problem.prover.evaluate(np.array([leading, rest]), int(self.rng.choice(_TIERS)))
 
     def rebase(self) -> None:
         prover = self.problem.prover
@@ -163,7 +163,7 @@ class _Saboteur:
     def attempt(self) -> Enclosure:
         prover = self.problem.prover
         if self.rng.random() < 0.3:
-            return prover.try_anchor(self.rng.choice([-1, 0, 1, 3, 100]))[0]
+            return prover.try_anchor(int(self.rng.choice([-1, 0, 1, 3, 100])))[0]
         step = -prover.whitened().gradient * self.rng.choice([1, 1, 1, 0, -1])
         return prover.try_step(self._spoiled(step, np.abs(step)))
 
@@ -171,7 +171,7 @@ class _Saboteur:
 def sabotaged(kind: str, rng: Random) -> Iterator[Comparison]:
     saboteur = _Saboteur(kind, rng)
     prover = saboteur.problem.prover
-    published = []
+    published: list[object] = []
     for number in range(120):
         with np.errstate(all="ignore"):
             if number % 40 == 39:

@@ -221,9 +221,9 @@ def any_history(kind: str, seed: int, scale: float) -> Iterator[Comparison]:
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    machine = hypothesis.seed(seed)(lambda: _Requests(kind, found))
+    machine: Any = hypothesis.seed(seed)(lambda: _Requests(kind, found))
     try:
-        stateful.run_state_machine_as_test(machine, settings=settings)  # type: ignore[no-untyped-call]
+        stateful.run_state_machine_as_test(machine, settings=settings)
     except Exception:
         yield from found  # a counterexample outranks the error that may have followed from it
         raise

@@ -40,7 +40,7 @@ def targets(kind: str, rng: Random, size: int) -> Array:
     """The first few have every class, and differ."""
     if kind == "ridge":
         return rng.normal(size=size)
-    return np.arange(size) % _CLASSES.get(kind, 4) * 1.0
+    return (np.arange(size) % _CLASSES.get(kind, 4)).astype(float)
 
 
 class Problem:
