@@ -4,6 +4,7 @@ FOLDER has the files that datasets.py names. The synthetic cases and `cancer` do
 """
 
 import argparse
+import pickle
 import time
 import tracemalloc
 
@@ -41,76 +42,87 @@ def timed(function, *arguments):
 
 
 def tasks(cls, X, y, gone):
-    """The fit, and then the problem after each deletion, with optima from a model of a tenth of the noise."""
-    model, centres, found = cls(noise=cls().noise / 10), [], []
+    """The fit, and then the problem after each deletion, with optima from a model of a ten-thousandth of the noise."""
+    model = cls(noise=cls().noise / 10_000)
+    centres = []
     model.observer = centres.append
+    found = []
     for key in [None, *gone]:
-        promise = (model.fit(X, y).release_ if key is None else model.delete(key)).certificate
-        start = found[-1].optimum if found else None
-        centre, limit = centres[-1], 10 * promise.distance
-        found.append(
-            peers.Task(*centre.data(), centre.params, start, lambda other, c=centre, r=limit: c.distance(other) / r)
-        )
+        model.fit(X, y) if key is None else model.delete(key)
+        rows, targets = centres[-1].data()
+        rows = rows[:, :-1].copy()
+        if sparse.issparse(rows):
+            rows.indices, rows.indptr = sparse.safely_cast_index_arrays(rows)
+        noise = cls().noise * (targets.std() if cls is Ridge else 1)
+        found.append(peers.Task(rows, targets, centres[-1].params, found[-1].optimum if found else None, noise))
     return found
 
 
-def score_gaps(model, X, y):
-    """Over 30 releases, each one's test score less that of its noise-free centre."""
-    centres, gaps = [], []
-    model.observer = centres.append
-    for _ in range(30):
-        release = model.delete([])
-        scores = [
-            np.mean(found == y) if isinstance(model, Logistic) else 1 - np.mean((found - y) ** 2) / np.var(y)
-            for found in (release.predict(X), centres[-1].model.predict(X))
-        ]
-        gaps.append(scores[0] - scores[1])
-    model.observer = None
-    return f"{scores[1]:.4f} {np.mean(gaps):+.4f} (worst {min(gaps):+.4f})"
+def score_gaps(cls, X, y, X_test, y_test, seeds):
+    """The optimum's test score, and that of a release less it: by default, and the worst over some seeds."""
+    optimum = cls(noise=cls().noise / 10_000).fit(X, y).score(X_test, y_test)
+    gaps = [cls(random_state=seed).fit(X, y).score(X_test, y_test) - optimum for seed in [None, *range(seeds)]]
+    return f"{optimum:.4f}, default {gaps[0]:+.4f}, worst of {len(gaps)} {min(gaps):+.4f}"
 
 
 def run(name, folder, requests):
     cls, load = CASES[name]
     X, X_test, y, y_test = load(folder)
-    size, rng, rows = X.shape[0], np.random.default_rng(0), getattr(X, "iloc", X)
+    size = X.shape[0]
+    rows = getattr(X, "iloc", X)
+    rng = np.random.default_rng(0)
     order = rng.permutation(size).tolist()
-    first, *later, far = tasks(cls, X, y, [*order[: 1 if name == "mnist-ten" else 3], order[3:35]])
-    (warm, solver), (cold, cold_solver) = peers.fastest(later, cls is Ridge, far), peers.fastest([first], cls is Ridge)
-    default = peers.default_refit(first, cls is Ridge)
+    slow = name == "mnist-ten"
+    first, *later, far = tasks(cls, X, y, [*order[: 1 if slow else 3], order[3:35]])
+    warm, solver = peers.fastest(later, cls is Ridge, far)
+    cold, cold_solver = peers.fastest([first], cls is Ridge)
     data = first.rows.data.nbytes + first.rows.indices.nbytes if sparse.issparse(first.rows) else first.rows.nbytes
     del first, later, far
     time.sleep(0.5)  # lets the peer's threads stop spinning
 
     model = cls()
-    fit = timed(model.fit, X, y)
-    at_start, deletions, additions = score_gaps(model, X_test, y_test), [], []
+    fit = np.median([timed(model.fit, X, y) for _ in range(1 if slow else 3)])
+    loaded = pickle.loads(pickle.dumps(model))
+    after_load = timed(loaded.delete, order[0])
+    del loaded
+    time.sleep(0.5)
+    deletions = []
+    passless = []
+    additions = []
     # Small data would run out, so there each deleted record comes straight back.
     back = size < 2 * requests
     for number in range(requests):
-        deletions.append(timed(model.delete, [key := order[number % size]]))
+        key = order[number % size]
+        deletions.append(timed(model.delete, key))
+        if model.cost_.gradients == 1:
+            passless.append(deletions[-1])
         if back:
             additions.append(timed(model.add, rows[key : key + 1], y[key : key + 1], [key]))
-    at_end = score_gaps(model, X_test, y_test)
-    for key in () if back else order[: requests // (32 if name == "mnist-ten" else 2)]:
+    kept = np.array(model.ids_)[::-1]
+    equal = model.release_.params.tobytes() == cls().fit(rows[kept], y[kept]).release_.params.tobytes()
+    time.sleep(0.5)
+    for key in () if back else order[: requests // (32 if slow else 4)]:
         additions.append(timed(model.add, rows[key : key + 1], y[key : key + 1], [key]))
     ids = rng.permutation(model.ids_).tolist()
     batches = [timed(model.delete, ids[start:end]) for start, end in ((0, 100), (100, 100 + size // 10))]
     del model
 
     tracemalloc.start()
-    model = cls(window=8).fit(X, y)
-    for key in order[:9]:
+    model = cls().fit(X, y)
+    for key in order[:8]:
         model.delete(key)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
     ms = 1e3 * np.array([np.mean(deletions), np.median(deletions), max(deletions), np.mean(additions)])
+    no_pass = f"{len(passless) / requests:.0%} with no pass, at {1e3 * np.mean(passless):.3g} ms" if passless else "all with a pass"
     print(
-        f"{name}: {warm / np.mean(deletions):.1f}× scikit-learn's {1e3 * warm:.4g} ms ({solver}); cold default {1e3 * default:.4g} ms\n"
-        f"  delete mean {ms[0]:.3g}, median {ms[1]:.3g}, slowest {ms[2]:.4g} ms; add mean {ms[3]:.3g} ms\n"
-        f"  fit {1e3 * fit:.4g} ms, {fit / cold:.2f} of scikit-learn's {1e3 * cold:.4g} ms ({cold_solver})\n"
+        f"{name}: {warm / np.mean(deletions):.1f}× scikit-learn's {1e3 * warm:.4g} ms ({solver}); equal to a fresh fit: {equal}\n"
+        f"  delete mean {ms[0]:.3g}, median {ms[1]:.3g}, slowest {ms[2]:.4g} ms; {no_pass}; add mean {ms[3]:.3g} ms\n"
+        f"  fit {1e3 * fit:.4g} ms, {fit / cold:.2f} of scikit-learn's {1e3 * cold:.4g} ms ({cold_solver}); "
+        f"first request after loading {after_load / fit:.2f} of a fit\n"
         f"  batch of 100 {1e3 * batches[0]:.4g} ms, of a tenth {1e3 * batches[1]:.4g} ms; peak {peak / 1e6:.1f} MB for {data / 1e6:.1f} MB\n"
-        f"  score and mean gap at the start {at_start}, at the end {at_end}",
+        f"  score {score_gaps(cls, X, y, X_test, y_test, 0 if slow or size > 200_000 else 4)}",
         flush=True,
     )
 

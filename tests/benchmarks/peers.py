@@ -2,7 +2,6 @@
 
 import time
 import warnings
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,38 +9,52 @@ from scipy import sparse
 from sklearn import linear_model
 
 
+# The peers need not round correctly. They must come this close, which is all that version 0.2.0 asked of them: twice the
+# distance that kept 1,024 releases with this `noise` within ε = 1 and δ = 1e-6.
+SHARE_OF_NOISE = 0.0074
+
+
 class Task(NamedTuple):
-    """Encoded rows with the intercept's column, as the estimator stores them. Preparing them is not timed."""
+    """Encoded rows with no intercept's column. Preparing them is not timed."""
 
     rows: object
     targets: np.ndarray
-    optimum: np.ndarray
+    optimum: np.ndarray  # with the intercept last
     start: np.ndarray | None
-    miss: Callable  # the distance from the optimum, over the certified one
+    noise: float  # in the scores
+
+    def miss(self, params):
+        """The distance from the optimum, over the one allowed. Columns of large values count in proportion."""
+        squares = self.rows.power(2) if sparse.issparse(self.rows) else np.square(self.rows)
+        mean_squares = np.append(np.asarray(squares.mean(axis=0)).ravel(), 1)
+        scales = np.ldexp(1.0, np.maximum(np.frexp(mean_squares)[1], 0) // 2)
+        allowed = SHARE_OF_NOISE * self.noise / np.sqrt((mean_squares / scales**2).sum())
+        error = params - self.optimum
+        if error.ndim == 2:  # a shift that all classes share changes nothing
+            error = error - error.mean(axis=1, keepdims=True)
+        return np.linalg.norm(error.T * scales) / allowed
 
 
 def _fit(task, regression, solver, tol):
-    """Seconds, and the distance from the optimum over the certified one."""
+    """Seconds, and the distance from the optimum over the one allowed."""
     if regression:
-        rows = task.rows[:, :-1] if sparse.issparse(task.rows) else np.ascontiguousarray(task.rows[:, :-1])
         model = linear_model.Ridge(solver=solver, tol=tol, max_iter=5000)
     else:
-        rows, warm = task.rows, task.start is not None
-        model = linear_model.LogisticRegression(
-            solver=solver, tol=tol, fit_intercept=False, warm_start=warm, max_iter=500
-        )
+        warm = task.start is not None
+        model = linear_model.LogisticRegression(solver=solver, tol=tol, warm_start=warm, max_iter=500)
         if warm:
-            model.coef_ = np.atleast_2d(task.start.T).copy()
+            model.coef_ = np.atleast_2d(task.start[:-1].T).copy()
+            model.intercept_ = np.atleast_1d(task.start[-1]).copy()
     started = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
-        model.fit(rows, task.targets)
+        model.fit(task.rows, task.targets)
     seconds = time.perf_counter() - started
-    found = np.append(model.coef_, model.intercept_) if regression else model.coef_.T.reshape(task.optimum.shape)
-    return seconds, task.miss(found)
+    found = np.column_stack([np.atleast_2d(model.coef_), model.intercept_]).T
+    return seconds, task.miss(found.reshape(task.optimum.shape))
 
 
 def fastest(tasks, regression, far=None):
-    """(seconds, description), each solver at the loosest tolerance that comes within twice the certified distance.
+    """(seconds, description), each solver at the loosest tolerance that comes close enough.
 
     `far` is a start after many deletions. It is not timed, but it keeps a solver from passing by never moving.
     """
@@ -50,31 +63,24 @@ def fastest(tasks, regression, far=None):
         solvers = ["lsqr", "sparse_cg"] if sparse.issparse(rows) else ["cholesky", "lsqr", "sparse_cg"]
     else:
         small = rows.shape[1] * outputs <= 1000
-        solvers = ["newton-cholesky"] * small + ["newton-cg", "lbfgs"] + ["liblinear"] * (outputs == 1)
+        solvers = ["newton-cholesky"] * small + ["newton-cg", "lbfgs"]  # liblinear penalises the intercept
     best = (np.inf, "none reached the precision")
     for solver in solvers:
         for tol in 10.0 ** -np.arange(4, 15):
             runs = []
             for task in tasks:
                 runs.append(_fit(task, regression, solver, tol))
-                if runs[0][1] > 30 or runs[0][0] > 2 * best[0]:
+                if runs[0][1] > 15 or runs[0][0] > 2 * best[0]:
                     break
             seconds, miss = np.median(runs, axis=0)
-            if miss <= 2 and far is not None:
+            if miss <= 1 and far is not None:
                 miss = _fit(far, regression, solver, tol)[1]
-            if miss <= 2:
+            if miss <= 1:
                 if seconds < 0.05:  # short runs are noisy
                     seconds = np.median([_fit(task, regression, solver, tol)[0] for task in tasks * 5])
                 best = min(best, (seconds, f"{solver}, tol {tol:g}"))
-            if miss <= 2 or seconds > best[0]:
+            if miss <= 1 or seconds > best[0]:
                 break
     return best
 
 
-def default_refit(task, regression):
-    model = linear_model.Ridge() if regression else linear_model.LogisticRegression()
-    rows = task.rows[:, :-1].copy()
-    started = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(rows, task.targets)
-    return time.perf_counter() - started

@@ -65,3 +65,16 @@ def add_scaled(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
         return builder.fadd(arguments[0], product, flags=["contract"])
 
     return _LANES(_LANES, types.float64, _LANES), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Start to bring the cache line of this flat index from memory. It reads nothing, so any index will do."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, array, *arguments)
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, word(0), word(2), word(1)])
+
+    return types.void(array, types.intp), emit

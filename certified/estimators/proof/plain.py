@@ -14,7 +14,7 @@ from certified.estimators.proof.rows import Rows
 from certified.estimators.threads import shares
 from certified.lifecycle.inputs import Array
 
-_BLOCK_ENTRIES = 16_384  # stay in the cache between a block's two products
+_BLOCK_ENTRIES = 2048  # stay in the cache between a block's two products
 _BLOCK_ROWS = 256
 _RUN_ROWS = 1024  # are summed apart, which keeps the chains of additions short
 

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certified.estimators.compiled import inlined, kernel, summing
-from certified.estimators.proof.instructions import LANES, add_scaled, load, store
+from certified.estimators.proof.instructions import LANES, add_scaled, fma, load, prefetch, store
 from certified.lifecycle.inputs import Array
+
+_AHEAD = 2048  # values. The processor does not foresee reads of four rows at once
 
 
 class Rows(NamedTuple):
@@ -33,6 +35,8 @@ def dense_scores(block: Array, params: Array, intercept: float, out: Array) -> N
     """Four rows at a time, which share the loads of `params`."""
     count, width = block.shape
     for row in range(count // 4):
+        for place in range(4 * row * width + _AHEAD, 4 * (row + 1) * width + _AHEAD, LANES):
+            prefetch(block, place)
         first = second = third = fourth = 0.0
         for column in range(width):
             first += block[4 * row, column] * params[column]
@@ -67,13 +71,19 @@ def dense_pull(block: Array, residuals: Array, total: Array) -> None:
             total[column] += block[row, column] * residual
 
 
-@summing
+@kernel
 def sparse_scores(values: Array, indices: Any, starts: Any, params: Array, intercept: float, out: Array) -> None:
+    """Two sums of single numbers, which is quicker than the vector loads that the compiler would choose."""
     for row in range(len(out)):
-        total = intercept
-        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
-            total += values[entry] * params[indices[entry]]
-        out[row] = total
+        even = intercept
+        odd = 0.0
+        end = starts[row + 1]
+        for entry in range(starts[row], end - 1, 2):
+            even = fma(values[np.uintp(entry)], params[indices[np.uintp(entry)]], even)
+            odd = fma(values[np.uintp(entry + 1)], params[indices[np.uintp(entry + 1)]], odd)
+        if (end - starts[row]) % 2:
+            even = fma(values[np.uintp(end - 1)], params[indices[np.uintp(end - 1)]], even)
+        out[row] = even + odd
 
 
 @summing
