@@ -51,7 +51,7 @@ class Engine:
         Returns whether a column or a class is now empty.
         """
         for solver in self.solvers:
-            emptied = solver.edit(slots, sign)
+            emptied = solver.prover.edit(slots, sign, solver.keeps_hessian(len(slots)))
         if self._balance is not None:
             self._count(slots, sign)
         return emptied

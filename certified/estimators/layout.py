@@ -15,10 +15,13 @@ _DENSE_SHARE = 0.4  # of the values; with fewer that are not zero, a pass is qui
 _WIDEST_MADE_DENSE = 4096
 
 
-def choose_layout(matrices: Callable[[], Iterable[Matrix]], width: int, spares: int = 0) -> tuple[Layout, int]:
+def choose_layout(
+    matrices: Callable[[], Iterable[Matrix]], width: int, spares: int = 0, shifted: bool = True
+) -> tuple[Layout, int]:
     """For the rows of all the matrices, which it may ask for twice. Also returns how many values a sparse layout holds.
 
-    There are at least this many spare columns, for those that later rows or a wider design may bring.
+    There are at least this many spare columns, for those that later rows or a wider design may bring. Only a model
+    with an intercept can take `shifted` columns.
     """
     first = next(iter(matrices()))
     sample = first[:: first.shape[0] // _SAMPLE + 1]
@@ -29,7 +32,7 @@ def choose_layout(matrices: Callable[[], Iterable[Matrix]], width: int, spares: 
         dense = width <= _WIDEST_MADE_DENSE and sample.nnz > _DENSE_SHARE * sample.shape[0] * width
         seen, counts = np.unique(sample.indices, return_counts=True)
         full = seen[counts == sample.shape[0]]
-    far, shift = _far_columns(sample, full)
+    far, shift = _far_columns(sample, full if shifted else full[:0])
     columns = np.arange(width if dense else 0)
     entries = 0
     for matrix in matrices() if len(far) or not dense else ():

@@ -63,7 +63,9 @@ class SlottedRecords:
         There is room for the rows `coming`, and more.
         """
         extra = [] if coming is None else [coming]
-        layout, entries = choose_layout(lambda: chain((batch.matrix for batch in batches()), extra), schema.columns)
+        layout, entries = choose_layout(
+            lambda: chain((batch.matrix for batch in batches()), extra), schema.columns, shifted=schema.intercept
+        )
         size = len(ids) + sum(rows.shape[0] for rows in extra)
         self.schema = schema
         entries = entries * _with_room(size) // max(size, 1)

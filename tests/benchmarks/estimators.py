@@ -115,7 +115,11 @@ def run(name, folder, requests):
     tracemalloc.stop()
 
     ms = 1e3 * np.array([np.mean(deletions), np.median(deletions), max(deletions), np.mean(additions)])
-    no_pass = f"{len(passless) / requests:.0%} with no pass, at {1e3 * np.mean(passless):.3g} ms" if passless else "all with a pass"
+    no_pass = (
+        f"{len(passless) / requests:.0%} with no pass, at {1e3 * np.mean(passless):.3g} ms"
+        if passless
+        else "all with a pass"
+    )
     print(
         f"{name}: {warm / np.mean(deletions):.1f}× scikit-learn's {1e3 * warm:.4g} ms ({solver}); equal to a fresh fit: {equal}\n"
         f"  delete mean {ms[0]:.3g}, median {ms[1]:.3g}, slowest {ms[2]:.4g} ms; {no_pass}; add mean {ms[3]:.3g} ms\n"

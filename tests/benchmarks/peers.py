@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from sklearn import linear_model
 
-
 # The peers need not round correctly. They must come this close, which is all that version 0.2.0 asked of them: twice the
 # distance that kept 1,024 releases with this `noise` within ε = 1 and δ = 1e-6.
 SHARE_OF_NOISE = 0.0074
@@ -82,5 +81,3 @@ def fastest(tasks, regression, far=None):
             if miss <= 1 or seconds > best[0]:
                 break
     return best
-
-

@@ -5,11 +5,12 @@ is relative to its length s_j, so in the basis T every error is a multiple of th
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import dgemm, dsyrk, dtrmm
+from scipy.linalg.blas import dtrmm
 
 from certified.estimators.compiled import kernel, summing
 from certified.estimators.proof import bounds, losses, triangular
@@ -18,6 +19,7 @@ from certified.estimators.proof.curvature import Whitened
 from certified.estimators.proof.losses import squared
 from certified.estimators.proof.objective import Anchor, Objective
 from certified.estimators.proof.rows import Rows, column_of
+from certified.estimators.threads import shares
 from certified.lifecycle.inputs import Array
 
 _LONGEST_ROW = 1e60  # of a basis. Beyond it `LOWEST_EXPONENT` could matter
@@ -32,44 +34,51 @@ class Gram(NamedTuple):
 
 
 def gram(objective: Objective, anchor: Anchor, basis: Array | None = None) -> Gram:
-    size = math.prod(objective.shape)
-    matrix = np.zeros((size, size), order="F")
-    squares = np.zeros(size)
-    tallest = blocks = 0
-    for factors in _factors(objective, anchor):
-        tallest = max(tallest, len(factors))
-        blocks += 1
-        transposed = factors.T
-        if basis is not None:
-            squares += np.einsum("ij,ij->j", factors, factors)
-            transposed = dtrmm(1.0, basis.T, transposed, lower=1, overwrite_b=1)
-        matrix = dsyrk(1.0, transposed, beta=1.0, c=matrix, lower=1, overwrite_c=1)
-    return Gram(matrix.T, np.sqrt((np.diag(matrix) if basis is None else squares) + TINY**2), tallest + blocks)
+    height, outputs = objective.shape
+    size = height * outputs
 
+    def product(blocks: Iterable[Array]) -> tuple[Array, Array, int]:
+        matrix = np.zeros((size, size))
+        squares = np.zeros(size)
+        tallest = count = 0
+        for factors in blocks:
+            tallest = max(tallest, len(factors))
+            count += 1
+            if basis is not None:
+                squares += np.einsum("ij,ij->j", factors, factors)
+                factors = factors @ basis
+            matrix += factors.T @ factors
+        return matrix, squares, tallest + count
 
-def _height(size: int) -> int:
-    return max(2**16 // size, 1024)
-
-
-def _factors(objective: Objective, anchor: Anchor) -> Iterator[Array]:
-    """F, a block at a time."""
-    outputs = objective.loss.outputs
-    yield from _record_factors(objective, objective.rows, objective.loss.kind, anchor.scores)
-    yield np.diag(np.repeat(np.sqrt(objective.penalty), outputs))
+    penalties = [np.diag(np.repeat(np.sqrt(objective.penalty), outputs))]
     if outputs > 1:
-        yield np.kron(np.diag(np.sqrt(objective.stiffness)), np.ones((1, outputs)))
+        penalties.append(np.kron(np.diag(np.sqrt(objective.stiffness)), np.ones((1, outputs))))
+    parts = _over_factors(product, objective, objective.rows, objective.loss.kind, anchor.scores)
+    matrices, squares, chains = zip(*parts, product(penalties), strict=True)
+    matrix = sum(matrices)
+    roots = np.sqrt((np.diag(matrix) if basis is None else sum(squares)) + TINY**2)
+    return Gram(np.triu(matrix), roots, max(chains) + len(chains))
 
 
-def _record_factors(objective: Objective, rows: Rows, kind: int, scores: Array) -> Iterator[Array]:
+def _over_factors[T](
+    task: Callable[[Iterable[Array]], T], objective: Objective, rows: Rows, kind: int, scores: Array
+) -> list[T]:
+    """Give each thread some of the records' rows of F, a block at a time."""
     table = objective.table
     outputs = scores.shape[1]
     size = (table.width + 1) * outputs
-    records = min(_height(size) // outputs + 1, table.used)
-    room = np.empty((records * outputs, size))
-    for first, end in table.runs(records):
-        block = room[: (end - first) * outputs]
-        _fill(rows, kind, objective.intercept, scores, first, block)
-        yield block
+    records = max(2**15 // size, min(size, 1024), 64) // outputs + 1
+
+    def blocks(first: int, end: int) -> Iterator[Array]:
+        room = np.empty((min(records, end - first) * outputs, size))
+        for start in range(first, end, records):
+            block = room[: min(records, end - start) * outputs]
+            _fill(rows, kind, objective.intercept, scores, start, block)
+            yield block
+
+    return shares(
+        lambda first, end: task(blocks(first, end)), table.used, table.used * outputs * size * (1 + size / 20)
+    )
 
 
 class Hessian:
@@ -118,15 +127,24 @@ class Hessian:
         if not objective.loss.curvature_rate:
             self.leverage = 0.0
             return
-        squares = [0.0]
+        height = table.width + 1
+        # Each output's rows of T, in panels of columns. The rows below a panel's last column are 0 in it.
+        edges = np.linspace(0, len(self.basis), min(height // 100, 6) + 2).astype(int)
+        panels = [
+            [np.ascontiguousarray(self.basis[output:end:outputs, start:end]) for start, end in pairwise(edges)]
+            for output in range(outputs)
+        ]
+
+        def longest(blocks: Iterable[Array]) -> Any:
+            found = 0.0
+            for block in blocks:
+                for own_panels in panels:
+                    whitened = (block[:, : len(panel)] @ panel for panel in own_panels)
+                    found = np.maximum(found, np.max(sum(np.einsum("ij,ij->i", each, each) for each in whitened)))
+            return found
+
         unweighted = table.rows._replace(weights=table.rows.live)
-        for block in _record_factors(objective, unweighted, squared.KIND, np.zeros((table.used, 1))):
-            for output in range(outputs):
-                if outputs == 1:
-                    whitened = dtrmm(1.0, self.basis.T, block.T, lower=1, overwrite_b=1)
-                else:
-                    whitened = dgemm(1.0, self.basis[output::outputs].T, block.T)
-                squares.append(np.einsum("ji,ji->i", whitened, whitened).max())
+        squares = _over_factors(longest, objective, unweighted, squared.KIND, np.zeros((table.used, 1)))
         error = bounds.sum_error(UNIT, table.width, float(np.sum(table.norms * self.lengths.max(axis=1))))
         error /= math.sqrt(table.lightest)
         self.leverage = objective.loss.curvature_rate * (math.sqrt(np.max(squares)) + error)

@@ -75,6 +75,8 @@ def prefetch(typing: Any, array: Any, place: Any) -> Any:
         address = _address(context, builder, array, *arguments)
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, word(0), word(2), word(1)])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, word(0), word(2), word(1)]
+        )
 
     return types.void(array, types.intp), emit

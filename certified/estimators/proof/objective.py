@@ -33,6 +33,8 @@ class Objective(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, target: int, loss: Loss, intercept: bool, penalty: Array) -> "Objective":
+        if not intercept and table.shift.any():
+            raise ValueError("a shifted column needs an intercept to absorb the shift")
         stiffness = np.square(table.norms / (2 * loss.outputs)) * (loss.outputs > 1)
         return cls(table, table.rows._replace(targets=table.targets[target]), loss, intercept, penalty, stiffness)
 
@@ -40,14 +42,16 @@ class Objective(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return self.table.width + 1, self.loss.outputs
 
-    def errors(self, unit: float, params: Array, scores: Array, slots: Any, chain: int, square: float) -> "Errors":
+    def errors(
+        self, unit: float, params: Array, scores: Array, slots: Any, chain: int, square: float, terms: int | None = None
+    ) -> "Errors":
         """Of a sum over the records in `slots`, or over all if that is None, with chains of additions of that length.
 
-        `square` is their Σ weight × r².
+        `square` is their Σ weight × r². `terms` is the chain of additions in a score, if it is shorter than a row.
         """
         table = self.table
         loss = self.loss
-        score_error = bounds.score_error(unit, table.longest, _weighted_size(params, table.norms))
+        score_error = bounds.score_error(unit, terms or table.longest, _weighted_size(params, table.norms))
         any_score_error = score_error / math.sqrt(table.lightest)
         growth = 1.0
         if loss.growth is not None:
@@ -97,6 +101,11 @@ class Anchor:
 @summing
 def _weighted_size(params: Array, norms: Array) -> float:
     total = 0.0
+    if params.shape[1] == 1:  # vectorises
+        flat = params.reshape(-1)
+        for row in range(len(flat)):
+            total += norms[row] * (abs(flat[row]) + bounds.TINY)
+        return total
     for row in range(len(params)):
         square = 0.0
         for output in range(params.shape[1]):
@@ -109,6 +118,11 @@ def _weighted_size(params: Array, norms: Array) -> float:
 def _penalty_sizes(params: Array, penalty: Array, stiffness: Array, rate: float) -> Array:
     outputs = params.shape[1]
     sizes = np.empty(len(params))
+    if outputs == 1:  # vectorises, and has no stiffness
+        flat = params.reshape(-1)
+        for row in range(len(flat)):
+            sizes[row] = rate * penalty[row] * abs(flat[row])
+        return sizes
     for row in range(len(params)):
         total = 0.0
         for output in range(outputs):

@@ -25,7 +25,9 @@ def evaluate(objective: Objective, point: Array) -> Anchor:
     scores = np.empty((len(table.rows.live), objective.loss.outputs))
     scores[table.used :] = 0
     row_length = table.entries // table.used + 1
-    block = min(_BLOCK_ENTRIES // row_length + 4, _BLOCK_ROWS)
+    # Small dense blocks keep the memory busy. Several outputs go over a block eight at a time, so theirs are large.
+    entries = _BLOCK_ENTRIES * (1 if table.dense and objective.loss.outputs == 1 else 16)
+    block = min((entries // row_length + 4) // 4 * 4, _BLOCK_ROWS)
     run = max(_RUN_ROWS, 32 * table.width // row_length)  # each run adds a whole vector
 
     def sweep(first: int, end: int) -> tuple[Array, float]:
@@ -38,7 +40,8 @@ def evaluate(objective: Objective, point: Array) -> Anchor:
         square += other_square
     _add_penalties(gradient, params, objective.penalty, objective.stiffness, objective.intercept)
     chain = min(run, table.used) + table.used // run + 2 * len(parts)
-    errors = objective.errors(UNIT, params, scores, None, chain, square)
+    terms = products.score_chain(table.longest, table.dense, objective.loss.outputs)
+    errors = objective.errors(UNIT, params, scores, None, chain, square, terms)
     error = objective.penalty_error(UNIT, params)
     return Anchor(point, gradient, error, errors.spill, scores, errors.score, square, errors.square)
 
@@ -80,6 +83,13 @@ def _working_copy(params: Array) -> tuple[Array, Array]:
 @kernel
 def _flush(working: Array, total: Array) -> None:
     """Add a working copy to `total`, and empty it."""
+    if total.shape[1] == 1:  # vectorises
+        flat_total = total.reshape(-1)
+        flat_working = working.reshape(-1)
+        for row in range(len(flat_total)):
+            flat_total[row] += flat_working[row]
+            flat_working[row] = 0
+        return
     for output in range(total.shape[1]):
         for row in range(len(total)):
             total[row, output] += working[output // LANES, row, output % LANES]
@@ -168,14 +178,20 @@ def _sweep(
 
 @kernel
 def _add_penalties(gradient: Array, params: Array, penalty: Array, stiffness: Array, intercept: bool) -> None:
+    outputs = params.shape[1]
+    for output in range(0 if intercept else outputs):
+        gradient[-1, output] = 0
+    if outputs == 1:  # vectorises, and has no stiffness
+        flat_gradient = gradient.reshape(-1)
+        flat_params = params.reshape(-1)
+        for row in range(len(flat_params)):
+            flat_gradient[row] += penalty[row] * flat_params[row]
+        return
     for row in range(len(params)):
-        if row == len(params) - 1 and not intercept:
-            for output in range(params.shape[1]):
-                gradient[row, output] = 0
         shared = 0.0
-        for output in range(params.shape[1]):
+        for output in range(outputs):
             shared += params[row, output]
-        for output in range(params.shape[1]):
+        for output in range(outputs):
             gradient[row, output] += penalty[row] * params[row, output] + stiffness[row] * shared
 
 

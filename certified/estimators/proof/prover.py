@@ -57,6 +57,7 @@ class Prover:
         self._settings = settings
         self._target = target
         self._factors = np.ones(table.width)
+        self._measurements = table.measurements
         self.objective = Objective.of(table, target, loss, settings.intercept, self._penalty(loss))
         self._key = hashlib.sha256(f"mask {settings.seed}".encode()).digest()
         self._salt = int.from_bytes(hashlib.sha256(f"offsets {settings.seed}".encode()).digest()[:8], signed=True)
@@ -123,12 +124,19 @@ class Prover:
         """Drop all that rests on the columns' norms or the classes' weights, after the table has changed either."""
         old = self.objective
         self.objective = Objective.of(old.table, self._target, old.loss, old.intercept, old.penalty)
+        self._measurements = old.table.measurements
         self.anchor = self.hessian = None
         self._forget_results()
 
     @property
+    def outdated(self) -> bool:
+        """Whether nothing can be proved before a `restart`."""
+        return self._measurements != self.objective.table.measurements
+
+    @property
     def grid(self) -> grid.Grid:
-        """For records that `settle_constant` has found something to fit in."""
+        """For records in which there is something to fit."""
+        self.settle_constant()
         assert self._grid is not None
         return self._grid
 
@@ -228,7 +236,7 @@ class Prover:
     def _round(self, enclosure: Enclosure, curvature: Curvature, whitened: Whitened) -> Enclosure:
         anchor = self.anchor
         assert anchor is not None
-        if not 0 <= enclosure.radius < math.inf or self.settle_constant():
+        if not 0 <= enclosure.radius < math.inf or self.outdated or self.settle_constant():
             return enclosure
         cells = self.grid
         shift = self.objective.table.shift
@@ -268,10 +276,11 @@ def _checked(point: Array, objective: Objective, all_parts: bool) -> Array:
 
 @kernel
 def _ordered(parts: Array) -> bool:
-    ordered = True
-    for place in range(parts.shape[1]):
-        rest = 0.0
-        for part in range(1, len(parts)):
-            rest += abs(parts[part, place])
-        ordered &= rest <= UNIT * abs(parts[0, place]) and abs(parts[0, place]) < _LARGEST
-    return ordered
+    rest = np.zeros(parts.shape[1])
+    for part in range(1, len(parts)):
+        for place in range(len(rest)):
+            rest[place] += abs(parts[part, place])
+    ordered = 0
+    for place in range(len(rest)):
+        ordered += (rest[place] <= UNIT * abs(parts[0, place])) & (abs(parts[0, place]) < _LARGEST)
+    return ordered == len(rest)

@@ -94,6 +94,18 @@ def sparse_pull(values: Array, indices: Any, starts: Any, residuals: Array, tota
             total[indices[entry]] += values[entry] * residual
 
 
+@inlined
+def _add_entry(total: Any, values: Array, indices: Any, dense: bool, start: int, entry: int, params: Array) -> Any:
+    return add_scaled(total, values[np.uintp(entry)], load(params, column_of(indices, dense, start, entry) * LANES))
+
+
+def score_chain(longest: int, dense: bool, outputs: int) -> int:
+    """The most additions that a term meets in a score."""
+    if outputs > 1:
+        return longest // 4 + 5
+    return longest if dense else longest // 2 + 2
+
+
 @kernel
 def lane_scores(rows: Rows, first: int, params: Array, out: Array) -> None:
     """For eight outputs: `params` has a row of them for each column and then the intercept, and `out` for each record."""
@@ -102,17 +114,17 @@ def lane_scores(rows: Rows, first: int, params: Array, out: Array) -> None:
     for row in range(len(out)):
         start = starts[first + row]
         end = starts[first + row + 1]
-        # Two sums, so that one need not wait for the other.
-        even = load(params, width * LANES)
-        odd = load(zeros, 0)
-        for entry in range(start, end - 1, 2):
-            place = column_of(indices, dense, start, entry) * LANES
-            even = add_scaled(even, values[np.uintp(entry)], load(params, place))
-            place = column_of(indices, dense, start, entry + 1) * LANES
-            odd = add_scaled(odd, values[np.uintp(entry + 1)], load(params, place))
-        if (end - start) % 2:
-            even = add_scaled(even, values[end - 1], load(params, column_of(indices, dense, start, end - 1) * LANES))
-        store(out, row * LANES, add_scaled(even, 1.0, odd))
+        # Four sums, so that none waits for another, and each is short.
+        one = load(params, width * LANES)
+        two = three = four = load(zeros, 0)
+        for entry in range(start, end - 3, 4):
+            one = _add_entry(one, values, indices, dense, start, entry, params)
+            two = _add_entry(two, values, indices, dense, start, entry + 1, params)
+            three = _add_entry(three, values, indices, dense, start, entry + 2, params)
+            four = _add_entry(four, values, indices, dense, start, entry + 3, params)
+        for entry in range(end - (end - start) % 4, end):
+            one = _add_entry(one, values, indices, dense, start, entry, params)
+        store(out, row * LANES, add_scaled(add_scaled(one, 1.0, two), 1.0, add_scaled(three, 1.0, four)))
 
 
 @kernel

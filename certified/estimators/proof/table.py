@@ -53,6 +53,7 @@ class Table:
         self.used = 0  # slots
         self.count = 0  # current records
         self.longest = 0  # the most values that a row has
+        self.measurements = 0  # an error that was bounded by `norms` before the latest may exceed them now
         self._shifted = np.flatnonzero(layout.shift)
         self._label(layout.columns, design_width)
         self.remeasure()
@@ -174,6 +175,7 @@ class Table:
     def remeasure(self) -> None:
         """Tighten `norms`, which deletions leave as they were."""
         self._squares = np.full(self.width + 1, _LEAST_SQUARE)
+        self.measurements += 1
         self.lightest = math.inf  # of the weights
         self._measure(0, self.used)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from certified.estimators.compiled import inlined, kernel
+from certified.estimators.proof import bulk
 from certified.estimators.proof.arithmetic import add, divide, exact_product, multiply
 from certified.estimators.proof.rows import Rows, column_of
 from certified.estimators.proof.table import Table
@@ -62,10 +63,16 @@ class Tally:
         return _update(*arguments, self.sums)
 
     def _part(self, slots: Any, sign: int) -> tuple[Any, Any]:
+        rows = self._rows
+        shift = self._table.shift
         limbs = np.zeros_like(self._limbs)
         class_counts = np.zeros_like(self.class_counts)
-        arguments = self._rows, self._table.shift, slots, sign, limbs, np.zeros_like(self._pending)
-        _update(*arguments, class_counts, np.empty_like(self.sums))
+        unbroken = len(slots) > 0 and np.array_equal(slots, np.arange(slots[0], slots[0] + len(slots)))
+        if rows.dense and sign > 0 and unbroken and (rows.weights[slots[0] : slots[-1] + 1] == 1).all():
+            block = rows.values[rows.starts[slots[0]] : rows.starts[slots[-1] + 1]]
+            _count_dense(block.reshape(len(slots), rows.width), shift, limbs)
+            rows = rows._replace(starts=np.zeros_like(rows.starts))  # which leaves the targets to count
+        _update(rows, shift, slots, sign, limbs, np.zeros_like(self._pending), class_counts, np.empty_like(self.sums))
         return limbs, class_counts
 
 
@@ -96,6 +103,16 @@ def _split(value: float, fraction_limbs: int) -> tuple[int, int, int, int, int]:
     return limb, low, middle, mantissa >> (2 * _BITS - offset), (bits >> 63) | 1
 
 
+@inlined
+def _deposit(flat: Any, column: int, term: float, is_square: bool) -> None:
+    """Add a float to a column's Σx or Σx²."""
+    limb, low, middle, high, direction = _split(term, _FRACTION_LIMBS * (1 + is_square))
+    place = column * _LIMBS + _SUM_LIMBS * is_square + limb
+    flat[place] += direction * low
+    flat[place + 1] += direction * middle
+    flat[place + 2] += direction * high
+
+
 @kernel
 def _count_weighted(flat: Any, column: int, value: float, weight: float) -> None:
     """A weight of 2 gives the sums of two copies. A negative weight counts the value out."""
@@ -103,12 +120,7 @@ def _count_weighted(flat: Any, column: int, value: float, weight: float) -> None
     upper = exact_product(product.real, value)
     lower = exact_product(product.imag, value)
     for number, term in enumerate((product.real, product.imag, upper.real, upper.imag, lower.real, lower.imag)):
-        is_square = number > 1
-        limb, low, middle, high, direction = _split(term, _FRACTION_LIMBS * (1 + is_square))
-        place = column * _LIMBS + _SUM_LIMBS * is_square + limb
-        flat[place] += direction * low
-        flat[place + 1] += direction * middle
-        flat[place + 2] += direction * high
+        _deposit(flat, column, term, number > 1)
 
 
 @inlined
@@ -126,6 +138,26 @@ def _count(flat: Any, column: int, value: float, sign: int) -> None:
     flat[np.uintp(place + 2)] += sign * (middle * middle + 2 * low * high)
     flat[np.uintp(place + 3)] += 2 * sign * middle * high
     flat[np.uintp(place + 4)] += sign * high * high
+
+
+@kernel
+def _count_dense(matrix: Array, shift: Array, limbs: Any) -> None:
+    """`_count` for every value."""
+    flat = limbs.reshape(-1)
+    terms = np.empty((7, matrix.shape[1]))
+    for start in range(0, len(matrix), bulk.ROWS):
+        block = matrix[start : start + bulk.ROWS]
+        bulk.sums(block, shift, terms)
+        for column in range(matrix.shape[1]):
+            if terms[6, column]:
+                for row in range(len(block)):
+                    _count(flat, column, block[row, column] + shift[column], 1)
+                _carry(limbs, column)
+            else:
+                for number in range(6):
+                    _deposit(flat, column, terms[number, column], number > 1)
+    for column in range(matrix.shape[1]):
+        _carry(limbs, column)
 
 
 @inlined

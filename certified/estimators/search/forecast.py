@@ -9,8 +9,22 @@ from certified.estimators.proof.prover import Prover
 from certified.lifecycle.inputs import Array
 
 _SAMPLE = 128  # records for each output, from which the intercept's curvature is proved
-_WORTH_TRYING = 2.5  # undecided cells that are expected
+_WORTH_TRYING = 1.0  # undecided cells that are expected
 _STALE_AFTER = 25  # passes
+
+
+def cells_per_radius(prover: Prover, lengths: Array) -> float:
+    """How many cells an enclosure of radius 1 can be expected to leave undecided, before any halving."""
+    grid = prover.grid
+    return 2 * float(np.einsum("j,jk->", grid.spreads, lengths)) / grid.step
+
+
+def avoidable(undecided: float, motion: float, drift: float, deviation: float) -> float:
+    """The chance that a step which failed would have succeeded with a new Hessian."""
+    if not 0 < undecided < 1e6:
+        return float(drift + deviation > 1)
+    gain = (motion + 0.002) / (motion + 0.002 + drift) * max(1 - deviation, 0) / (1 + deviation)
+    return 1 - math.expm1(-undecided * gain) / math.expm1(-undecided)
 
 
 class Forecast:
@@ -46,8 +60,7 @@ class Forecast:
         self._age = 0
         self._lengths = enclosure.lengths
         self._error = whitened.error
-        cells = float(np.einsum("j,j->", grid.spreads, enclosure.lengths[:, 0])) * objective.loss.outputs
-        self._undecided = 2 * cells * self._halvings / grid.step
+        self._undecided = cells_per_radius(prover, enclosure.lengths) * self._halvings
         return whitened.norm, whitened.error
 
     def _row_length(self, lengths: Array) -> float:

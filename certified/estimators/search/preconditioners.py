@@ -14,12 +14,14 @@ from certified.estimators.proof import diagonal as diagonal_bound
 from certified.estimators.proof import triangular
 from certified.estimators.proof.objective import Objective
 from certified.estimators.proof.prover import Prover
-from certified.estimators.proof.rows import Rows
+from certified.estimators.proof.rows import Rows, column_of
 from certified.estimators.search.cost_model import SAMPLE_ROWS
 from certified.estimators.threads import shares
 from certified.lifecycle.inputs import Array
 
 Preconditioner = Callable[[Array], Array]
+
+_SCALING_ROWS = 8192
 
 
 def _means(prover: Prover) -> Array:
@@ -43,21 +45,35 @@ def scaling(prover: Prover) -> Preconditioner:
     """Centres the columns, and divides each by its curvature."""
     objective = prover.objective
     outputs = objective.loss.outputs
-    squares = prover.grid.weight * prover.grid.variances
-    squares[-1] = prover.grid.weight * objective.intercept
+    table = objective.table
     assert prover.anchor is not None
-    typical = (
-        float(
-            np.mean(
-                _curvatures(objective, prover.anchor.scores[: objective.table.used : objective.table.used // 200 + 1])
-            )
-        )
-        + 1e-6
-    )
-    scales = 1 / (typical * squares + objective.penalty)
-    shared_scales = 1 / (outputs * objective.stiffness + objective.penalty) if outputs > 1 else scales
+    slots = np.arange(0, table.used, table.used // _SCALING_ROWS + 1)
+    weights = (table.rows.live * table.rows.weights)[slots] * _curvatures(objective, prover.anchor.scores[slots])
+    weights *= table.used / len(slots)
+    total = weights.sum() + 1e-6 * prover.grid.weight
     means = _means(prover)
+    # A sample may miss a rare column, so a little of its overall variance is added.
+    squares = np.maximum(_centred_squares(table.rows, slots, weights, means), 0) + 0.05 * total * prover.grid.variances
+    squares[-1] = total * objective.intercept
+    scales = 1 / (squares + objective.penalty)
+    shared_scales = 1 / (outputs * objective.stiffness + objective.penalty) if outputs > 1 else scales
     return lambda gradient: _scale(gradient.reshape(objective.shape), means, scales, shared_scales)
+
+
+@summing
+def _centred_squares(rows: Rows, slots: Any, weights: Array, means: Array) -> Array:
+    """Each column's Σ weight × (x − mean)²."""
+    values, indices, starts, _, _, _, _, dense = rows
+    squares = np.zeros(len(means))
+    total = 0.0
+    for number, slot in enumerate(slots):
+        total += weights[number]
+        for entry in range(starts[slot], starts[slot + 1]):
+            column = column_of(indices, dense, starts[slot], entry)
+            squares[column] += weights[number] * values[entry] * (values[entry] - 2 * means[column])
+    for column in range(len(means)):
+        squares[column] += total * means[column] ** 2
+    return squares
 
 
 @summing

@@ -10,11 +10,12 @@ from certified.estimators.proof.prover import BALLS, COMPENSATED, PLAIN, BadProp
 from certified.estimators.search import preconditioners, whitening
 from certified.estimators.search.cost_model import Costs, Waste
 from certified.estimators.search.descent import Descent
-from certified.estimators.search.forecast import Forecast
+from certified.estimators.search.forecast import Forecast, avoidable, cells_per_radius
+from certified.estimators.threads import one_blas_thread
 from certified.lifecycle.inputs import Array
 
 _MOST_PASSES = 20_000, 5000, 200  # by tier
-_NEAR = 0.05  # a step that changes no score by more is near enough to the optimum for a lasting Hessian
+_NEAR = 0.002  # a step that changes no score by more is near enough to the optimum for a lasting Hessian
 
 
 class Solver:
@@ -27,6 +28,8 @@ class Solver:
             self._point[0] = start
         self._costs = Costs.of(prover.objective)
         self._guess: preconditioners.Preconditioner | None = None  # from a Hessian, proved or not
+        self._scaling: preconditioners.Preconditioner | None = None  # for when there is none
+        self._scaling_age = 0  # in passes
         self._collinear = False  # the last Hessian could not be proved
         self._waste = Waste(fresh=False)
         self._forecast = Forecast(prover)
@@ -34,16 +37,12 @@ class Solver:
         self._spent = 0.0  # on passes in this solve, since the last new Hessian
         self.cold = start is None  # until the first solve
 
-    def edit(self, slots: Array, sign: int) -> bool:
-        """See `Prover.edit`."""
-        keep = (
-            len(slots) < 8
-            or len(slots) * self._costs.editing * (self.prover.hessian is not None) < self._costs.proving / 2
-        )
-        if not keep:
-            self._guess = None
-            self._waste = Waste(fresh=False)
-        return self.prover.edit(slots, sign, keep)
+    def keeps_hessian(self, edited: int) -> bool:
+        """Whether it is quicker to bring the Hessian up to date with this many records than to make another."""
+        if edited < 8 or self.prover.hessian is None or edited * self._costs.editing < self._costs.proving / 2:
+            return True
+        self._waste = Waste(fresh=False)
+        return False
 
     def solve(self) -> None:
         """Return once the prover has a result, or when the search gives up.
@@ -51,28 +50,35 @@ class Solver:
         A cold solve also makes the Hessian that a stream of requests will want, so that no request waits for it.
         """
         prepare = self.cold
-        self._wanted = False  # a Hessian is to be made near the optimum
-        self._spent = 0.0  # on passes in this solve, since the last new Hessian
         self.cold = False
         prover = self.prover
+        if prover.outdated:
+            prover.restart()
         if prover.settle_constant():
             return
         if prepare and prover.objective.loss.growth is not None and prover.objective.intercept:
             self._point[0, -1] = math.log(prover.tally.moments()[0][-1])
         step = None if prover.hessian is None else self._try_step()
-        spent = 0.0
         if prover.rounded is None:
             with np.errstate(all="ignore"), contextlib.suppress(BadProposalError):
                 spent = self._search(step, prepare)
-        self._waste.record(spent)
+                if prover.hessian is None:
+                    self._waste.record(spent)
 
     def _try_step(self) -> Enclosure:
-        hessian = self.prover.hessian
+        prover = self.prover
+        hessian = prover.hessian
         assert hessian is not None
-        whitened = self.prover.whitened()
+        whitened = prover.whitened()
+        drift = hessian.drift
+        motion = hessian.leverage * whitened.norm / 2
         # Solving more precisely than the Hessian is known would gain nothing.
-        tolerance = 0.3 * min(hessian.drift + hessian.leverage * whitened.norm / 2, 0.5) + 1e-7
-        return self.prover.try_step(whitening.newton_step(hessian.matrix, whitened.gradient, tolerance))
+        tolerance = 0.3 * min(drift + motion, 0.5) + 1e-7
+        step = prover.try_step(whitening.newton_step(hessian.matrix, whitened.gradient, tolerance))
+        if prover.rounded is None:
+            undecided = step.radius * cells_per_radius(prover, step.lengths)
+            self._waste.total += self._costs.passes[PLAIN] * avoidable(undecided, motion, drift, hessian.deviation)
+        return step
 
     def _search(self, step: Enclosure | None, prepare: bool) -> float:
         """Take passes, in rising precision. Returns the time of those since the last new Hessian."""
@@ -94,6 +100,8 @@ class Solver:
         self._point = prover.anchor.point[:2]
         if self._wanted and prover.rounded is not None:
             self._renew(hard=False)
+        if prepare:
+            self._scaling = None
         return self._spent
 
     def _stages(self) -> Iterator[int]:
@@ -111,7 +119,7 @@ class Solver:
             table.remeasure()  # an outlier was deleted
             prover.restart()
             prover.evaluate(point, PLAIN)
-            self._guess = None
+            self._guess = self._scaling = None
             self._forecast = Forecast(prover)
             self._waste = Waste(fresh=False)
             yield PLAIN
@@ -145,7 +153,6 @@ class Solver:
             step, _, _ = self._attempt()
         descent = Descent(prover, tier)
         progress = _Progress()
-        scaling = None
         for _ in range(_MOST_PASSES[tier]):
             if prover.rounded is None and self._should_renew(descent):
                 # Collinear columns defeat float32. They show in a need for precision, or in a sampled Hessian that failed.
@@ -162,8 +169,9 @@ class Solver:
             elif self._guess is not None:
                 direction = descent.direction(self._guess, rescale=False)
             else:
-                scaling = scaling or preconditioners.scaling(prover)
-                direction = descent.direction(scaling, rescale=True)
+                direction = descent.direction(
+                    self._current_scaling(descent), rescale=descent.score_change > 0.25 and descent.passes > 0
+                )
             before = descent.passes
             if not descent.advance(direction):
                 return
@@ -172,6 +180,15 @@ class Solver:
             progress.record(norm)
             if norm <= error or progress.stalled(self._patience(descent)):
                 return
+
+    def _current_scaling(self, descent: Descent) -> preconditioners.Preconditioner:
+        """It is made again now and then, since the records' curvatures change."""
+        self._scaling_age += 1
+        far = 0 < descent.passes < 8 and descent.score_change > 1
+        if self._scaling is None or far or (descent.passes == 0 and self._scaling_age > 500):
+            self._scaling = preconditioners.scaling(self.prover)
+            self._scaling_age = 0
+        return self._scaling
 
     def _attempt(self) -> tuple[Enclosure | None, float, float]:
         """Ask for a proof at the anchor. Returns any Newton step, and the whitened gradient's length and error."""
@@ -197,7 +214,7 @@ class Solver:
         if suited == math.inf:
             return self._spent > min(self._costs.proving, self._costs.inverting)
         # A Hessian from far away would soon be stale.
-        return self._spent + self._waste.total * (descent.score_change < 1) > suited
+        return self._spent > suited or (descent.score_change < 0.1 and self._waste.total > suited)
 
     def _renew(self, hard: bool) -> None:
         """Make a Hessian at the anchor: a proved one if that suits, or if the problem is `hard`."""
@@ -206,7 +223,8 @@ class Solver:
         self._guess = None
         prover.drop_hessian()
         if costs.proving_suits_requests or costs.proving < costs.inverting or (hard and costs.proving < math.inf):
-            self._guess = preconditioners.from_basis(whitening.prove_hessian(prover))
+            with one_blas_thread:
+                self._guess = preconditioners.from_basis(whitening.prove_hessian(prover))
             self._collinear = prover.hessian is None
         else:
             self._guess = preconditioners.sampled_inverse(prover)
