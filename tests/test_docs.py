@@ -19,6 +19,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -102,7 +103,12 @@ def test_each_formula_is_where_the_theory_says():
 
 
 @for_pages_with("python", "pycon")
-def test_python_examples_print_what_is_shown(page):
+def test_python_examples_print_what_is_shown(page, monkeypatch):
+    # A pretrained encoder is no dependency, so counts of letters stand in for it.
+    network = SimpleNamespace(encode=lambda texts: np.array([[text.count(c) for c in "aeiou"] for text in texts]))
+    monkeypatch.setitem(
+        sys.modules, "sentence_transformers", SimpleNamespace(SentenceTransformer=lambda *_, **__: network)
+    )
     names = {"__name__": "builtins"}
     exec("\n".join(blocks(page, "python")), names)
     examples = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), names, page.name, None, 0)
