@@ -48,7 +48,7 @@ def main():
     model = certified.make_pipeline(encoder, certified.LogisticRegression(C=C)).fit(X, y)
     print(f"certified head: {model.score(X_test, y_test):.2%}, fitted in {model.cost_.seconds:.1f} s")
 
-    peer = linear_model.LogisticRegression(C=C, tol=1e-8, max_iter=10_000)
+    peer = linear_model.LogisticRegression(alpha=1 / C, tol=1e-8, max_iter=10_000)
     started = time.perf_counter()
     vectors = encoder.transform(X)
     print(f"encoding in batches: {time.perf_counter() - started:.1f} s")

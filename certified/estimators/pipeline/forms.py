@@ -177,6 +177,8 @@ def form_from_json(saved: list[Any]) -> Form:
 
 def _pandas_type(dtype: Any) -> Any:
     """Its name, or None to infer it. The categories of an ordered scale are declared, and so are part of its type."""
+    if isinstance(dtype, pd.SparseDtype):  # whose name pandas cannot always read back
+        dtype = dtype.subtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biu":
         return None
     if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:

@@ -93,6 +93,7 @@ CASES = {
     "column order": ([StandardScaler(copy=False), PCA(2, random_state=0)], np.asfortranarray(X), True),
     "float32": ([StandardScaler()], X.astype(np.float32), True),
     "sparse": ([MaxAbsScaler()], sparse.csr_array(X), True),
+    "sparse frame": ([MaxAbsScaler()], pd.DataFrame(X).astype(pd.SparseDtype(float, 0)), True),
     "supervised": ([PolynomialFeatures(), SelectKBest(k=3)], X + 1, True),
     "cross-fitted": ([TargetEncoder(cv=KFold(3, shuffle=True, random_state=0))], FRAME[["town"]], True),
     "union": ([pipeline.make_union(StandardScaler(), RBFSampler(n_components=4, random_state=0))], X, True),
