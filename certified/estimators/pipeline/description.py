@@ -26,7 +26,8 @@ _HELPERS = {name: getattr(model_selection, name) for name in _SPLITTERS} | {
     "make_column_selector": compose.make_column_selector
 }
 _PYTHON_TYPES = {"object": object, "python bool": bool, "int": int, "float": float, "str": str}
-_TYPES: dict[str, Any] = {kind.__name__: kind for kind in (np.number, *np.sctypeDict.values())} | _PYTHON_TYPES
+_NUMPY_TYPES: list[type] = [np.number, *np.sctypeDict.values()]
+_TYPES = {kind.__name__: kind for kind in _NUMPY_TYPES} | _PYTHON_TYPES
 
 
 class _OwnCodeError(Exception):
