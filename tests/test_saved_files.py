@@ -38,10 +38,22 @@ def test_a_released_file_opens_whole_and_serves_requests(path, tmp_path):
     model.save(tmp_path / "again")
     with np.load(tmp_path / "again") as file:
         again = json.loads(file["header"].tobytes())
-        assert numbers(file) == numbers(arrays)
+        if "cells" not in again:
+            assert numbers(file) == numbers(arrays)
     if "schema" in header:  # an estimator, whose settings are no longer the same ones
         settings = header.pop("settings")
         assert all(again["settings"][name] == settings[name] for name in settings.keys() - RETIRED)
+    if header.get("schema"):
+        schema = header.pop("schema")
+        if schema.pop("categories") is not None:  # format 1 kept the encoded rows, and format 2 keeps the cells
+            del header["columns"]
+            encoded = []
+            retrained = certified.load(tmp_path / "again")
+            retrained.observer = lambda centre: encoded.extend(centre.data())
+            retrained.refit(min_frequency=1)
+            assert [each.tolist() for each in encoded] == [arrays["rows"].tolist(), arrays["targets"].tolist()]
+            assert certified.load(tmp_path / "again").release_.values.tolist() == arrays["params"].tolist()
+        assert {name: again["schema"][name] for name in schema} == schema
     kept = header.keys() - {"arrays", "version"}
     assert {name: again[name] for name in kept} == {name: header[name] for name in kept}
     assert not np.array_equal(model.delete([0]).params, arrays["params"])
@@ -68,6 +80,17 @@ def test_released_pickles_predict_as_they_did_and_serve_requests(name):
     assert model.ids_ == [0, 1, 2, *range(4, 12)]
     model.delete([0])
     assert model.ids_ == [1, 2, *range(4, 12)]
+
+
+def test_a_released_table_lists_its_rare_categories_only_until_its_next_request():
+    model = unpickled("ridge", "model")
+    assert model.encoded_feature_names_[3:].tolist() == ["kind=x", "kind=y", "kind=None"]
+    rows = np.delete(np.arange(12), 3)
+    expected = certified.Ridge(**model.get_params()).fit(
+        records.frame().iloc[rows], model.__getstate__()[1][1]["targets"]
+    )
+    assert model.delete([]).params.tobytes() == expected.release_.params.tobytes()
+    assert model.encoded_feature_names_[3:].tolist() == ["kind=x"]
 
 
 @pytest.mark.parametrize("pattern", ["1-[!e]*.pickle", "1-empirical-*.pickle"])

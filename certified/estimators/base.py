@@ -1,49 +1,36 @@
-"""What the estimators share: inputs, requests and saving."""
+"""What the estimators share: fitting, requests, and scikit-learn's attributes."""
 
-import copy
-import dataclasses
 import time
+import warnings
 from abc import abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from certified.errors import CertificationError, NotFittedError, flag, optional_seed, real
-from certified.estimators.encoding.reading import read_labels
+from certified.errors import CertificationError, NotFittedError
+from certified.estimators.batches import Reading, read_records
+from certified.estimators.design import Design, check_size
 from certified.estimators.encoding.schema import Schema
-from certified.estimators.engine import Engine
+from certified.estimators.plan import Plan, settings_from_json
 from certified.estimators.proof.losses.base import Loss
-from certified.estimators.proof.prover import Settings
-from certified.estimators.publishing import EstimatorCentre, publish, starting_point
-from certified.estimators.records import Batch, Edit, SlottedRecords
+from certified.estimators.publishing import EstimatorCentre, publish
+from certified.estimators.records import Edit, SlottedRecords, is_mostly_empty
 from certified.estimators.release import LinearRelease
 from certified.estimators.scikit_learn import BaseEstimator, EstimatorNotFittedError
-from certified.estimators.weights import ClassWeight, checked_class_weight, read_weights
+from certified.estimators.snapshots import estimator_snapshot, estimator_state, without_format_1
 from certified.lifecycle.base import Keeper, Outcome
 from certified.lifecycle.files import SeenFiles, Snapshot
-from certified.lifecycle.frames import Names, as_frame, is_frame
-from certified.lifecycle.inputs import Array, Id, Ids, Matrix, features
+from certified.lifecycle.frames import Names, is_frame
+from certified.lifecycle.inputs import Array, Ids, features
 from certified.lifecycle.lock import Guard, exclusive
-from certified.lifecycle.shipping import saved_certificate
-from certified.lifecycle.state import State, saved_state, snapshot_of
+from certified.lifecycle.state import State
 from certified.lifecycle.subjects import Subjects
 
-MAX_PARAMETERS = 2**26
-MAX_SCORES = 2**28  # records × classes, since a few arrays of that size are kept
-
 _NOT_SETTINGS = ("_state", "_journal", "_guard", "_seen", "observer")
-_FORMAT_1_SETTINGS = ("epsilon", "delta", "window")
+SHARED_SETTINGS = "fit_intercept", "noise", "standardize", "text", "min_frequency", "random_state"
 
-
-class Plan(NamedTuple):
-    """The settings of the last fit."""
-
-    given: dict[str, Any]
-    checked: Settings
-    class_weight: ClassWeight
-
-
-type EstimatorState = State[Schema, Plan, LinearRelease, Engine | None, SlottedRecords]
+# The state's own schema is bare. The terms and fill values are the design's, and each release's.
+type EstimatorState = State[Schema, Plan, LinearRelease, Design | None, SlottedRecords]
 
 
 class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
@@ -55,9 +42,6 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
     _task: str  # see `Schema.empty`
     _several_targets = False
     _setting_names: tuple[str, ...]
-    fit_intercept: bool
-    noise: float
-    random_state: int | None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         model = super().__new__(cls)
@@ -74,14 +58,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
     def _loss(self, schema: Schema) -> Loss: ...
 
     def _make_plan(self) -> Plan:
-        checked = Settings(
-            alpha=self._alpha(),
-            intercept=flag("fit_intercept", self.fit_intercept),
-            noise=real("noise", self.noise, 1e-12, 1e6, closed=True),
-            seed=optional_seed(self.random_state),
-        )
-        given = copy.deepcopy({name: getattr(self, name) for name in self._setting_names})
-        return Plan(given, checked, checked_class_weight(given.get("class_weight")))
+        return Plan.of({name: getattr(self, name) for name in self._setting_names}, self._alpha())
 
     def _not_fitted(self) -> NotFittedError:
         return EstimatorNotFittedError(*super()._not_fitted().args)
@@ -99,8 +76,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (records, features)
-            The columns of a pandas, polars or Arrow frame are matched by name from then on, and its text and
-            categorical columns are one-hot encoded.
+            The columns of a pandas, polars or Arrow frame are matched by name from then on. They may hold numbers,
+            dates, times, durations, categories and text. Any cell may be blank, as a NaN in an array is.
         y : array of shape (records,)
             Labels or targets.
         ids : iterable of int, str or uuid.UUID, optional
@@ -117,9 +94,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         started = time.perf_counter()
         plan = self._make_plan()
         table = X if is_frame(X) else features(X)
-        blank = Schema.empty(table, bool(self.fit_intercept), self._task)
-        schema, batch, weighed = self._parse(blank, plan, table, y, sample_weight, held=None)
-        count = len(batch.targets if weighed is None else weighed)
+        blank = Schema.empty(table, plan.checked.intercept, self._task, plan.text)
+        schema, batch, weighed, count = self._read(blank, plan, table, y, sample_weight, held=None)
         arrivals = self._arrivals(X, y, ids, subjects, count)
         if not arrivals.ids or len(arrivals.ids) != count:
             raise ValueError(
@@ -141,6 +117,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
             plan=plan,
         )
         self._start(state, started)
+        self._warn_of_unused_columns()
         return self
 
     @exclusive
@@ -152,7 +129,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         Parameters
         ----------
         X, y
-            As for `fit`. They may bring new categories and classes.
+            As for `fit`. They may bring new categories, words and classes.
         ids : iterable of int, str or uuid.UUID, optional
             Ids that no current record has. By default they continue the row numbers, past every integer id that the
             model has ever held.
@@ -168,12 +145,43 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         """
         started = time.perf_counter()
         state = self._current()
-        schema, batch, weighed = self._parse(state.schema, state.plan, X, y, sample_weight, held=len(state.records))
-        arrivals = self._arrivals(X, y, ids, subjects, len(batch.targets if weighed is None else weighed), state)
+        held = len(state.records)
+        schema, batch, weighed, count = self._read(state.schema, state.plan, X, y, sample_weight, held)
+        arrivals = self._arrivals(X, y, ids, subjects, count, state)
         if schema is not state.schema or not state.records.table.admits(batch.matrix):
             state = state._replace(records=state.records.copy(schema, batch.matrix), schema=schema, secret=None)
         edit = state.records.addition(batch, arrivals.ids, weighed)
         return self._serve(state, edit, started, arrivals)
+
+    @exclusive
+    def refit(self, **settings: Any) -> Self:
+        """Fit the stored records again under new settings, with no need for the data that they came from.
+
+        The ids, the subjects and the count of requests stay. After a bad setting the model is as it was.
+
+        Parameters
+        ----------
+        **settings
+            As for `set_params`, whose earlier changes take effect too.
+
+        Returns
+        -------
+        Self
+            Equal to a new model with these settings, fitted on the current records.
+        """
+        started = time.perf_counter()
+        state = self._current()
+        plan = type(self)(**self.get_params(deep=False)).set_params(**settings)._make_plan()
+        if plan.weightless_classes != state.plan.weightless_classes:
+            raise ValueError(
+                "refit cannot change which classes have a class_weight of 0, since their records are not kept"
+            )
+        schema = state.schema.under(plan.checked.intercept, plan.text)
+        state = state._replace(records=state.records.copy(schema), schema=schema, plan=plan)
+        self._commit(state, self._learn(state, "fit"), started)
+        self.set_params(**settings)
+        self._warn_of_unused_columns()
+        return self
 
     @exclusive
     def purge(self) -> None:
@@ -182,148 +190,93 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         # The table remembers which columns its deleted records had, and how large they were.
         self._state = state._replace(records=state.records.copy(), secret=None)
 
-    def _parse(
-        self, schema: Schema, plan: Plan, X: Any, y: Any, sample_weight: Any, held: int | None
-    ) -> tuple[Schema, Batch, Any]:
-        """The schema with any new categories and classes, and the records of positive weight as it encodes them.
+    def _read(self, schema: Schema, plan: Plan, X: Any, y: Any, sample_weight: Any, held: int | None) -> Reading:
+        """`held` is the number of current records, and None in a fit."""
+        several = self._several_targets
+        reading = read_records(schema, plan, X, y, sample_weight, several_targets=several, fitting=held is None)
+        check_size(reading.schema, self._loss(reading.schema), (held or 0) + len(reading.batch.targets))
+        return reading
 
-        The last says which those are, if not all. `held` is the number of current records, and None in a fit.
-        """
-        labels = read_labels(y, schema.classes, self._several_targets)
-        count = len(labels if schema.classes is None else labels[1])
-        weights = read_weights(sample_weight, count)
-        if isinstance(plan.class_weight, dict) and not all(plan.class_weight.values()):
-            counted = np.array([plan.class_weight.get(label, 1) > 0 for label in labels[0]], bool)
-            weights = counted[labels[1]] * (1.0 if weights is None else weights)
-        weighed = None
-        if weights is not None and not weights.all():
-            weighed = weights > 0
-            weights = weights[weighed]
-            X = _some_rows(X, weighed)
-            labels = labels[weighed] if schema.classes is None else _some_labels(labels, weighed)
-        if schema.classes is None:
-            several = labels.shape[1] if labels.ndim == 2 else 0
-            if held is None:
-                schema = dataclasses.replace(schema, several_targets=several)
-            elif several != schema.several_targets and count:
-                raise ValueError(f"y must have {schema.several_targets or 1} target(s) for each record, as in fit")
-            if schema.log_link and (labels < 0).any():
-                raise ValueError("y has a negative value, but counts and rates cannot be negative")
-        table = schema.read(X)
-        schema = schema.including(table, labels)
-        targets = schema.targets(labels)
-        outputs = schema.several_targets or self._loss(schema).outputs
-        if (schema.columns + schema.intercept) * outputs > MAX_PARAMETERS:
-            raise ValueError(
-                f"{schema.columns:,} columns and {outputs:,} outputs make more than {MAX_PARAMETERS:,} parameters"
+    def _warn_of_unused_columns(self) -> None:
+        least = self._current().plan.min_frequency
+        for name in self.release_.schema.unused_names:
+            warnings.warn(
+                f"no value of column {name!r} is shared by {least} subjects, so it has no effect and the release lists "
+                "none. Drop it if it identifies people, convert it if it holds numbers or dates, name it in `text` if "
+                "it is free text, or lower min_frequency",
+                stacklevel=4,
             )
-        if ((held or 0) + len(targets)) * outputs > MAX_SCORES:
-            raise ValueError(f"the number of records times that of classes is above {MAX_SCORES:,}")
-        matrix = schema.matrix(table)
-        if matrix.shape[0] != len(targets):
-            raise ValueError(f"X and y have different lengths: {matrix.shape[0]}, {len(targets)}")
-        return schema, Batch(matrix, targets, weights), weighed
 
-    def _new_engine(self, state: EstimatorState, warm: bool) -> Engine:
-        """With `warm`, it starts from the last release, if that has the same columns and classes."""
-        schema = state.schema
-        table = state.records.table
-        start = None
-        if warm and state.release is not None and state.release.schema == schema:
-            start = starting_point(state.release, table)
-        return Engine(table, self._loss(schema), schema.classes, state.plan.checked, state.plan.class_weight, start)
+    def _new_design(self, state: EstimatorState, warm: bool) -> Design:
+        """With `warm`, the search starts from the last release."""
+        guide = state.release if warm else None
+        return Design(state.records, state.subjects.by_id, state.plan, self._loss(state.schema), guide)
 
     def _arrange(self, state: EstimatorState, edit: Edit) -> EstimatorState:
-        engine = state.secret
-        table = state.records.table
-        if engine is None:
-            engine = self._new_engine(state, warm=True)
-            state = state._replace(secret=engine)
-            emptied = True
+        design = state.secret
+        if design is not None and design.can_follow(edit):
+            emptied = design.follow(edit, state.subjects.by_id, state.release)
         else:
-            emptied = engine.edit(edit.slots, 1 if edit.added else -1)
+            design = self._new_design(state, warm=True)
+            state = state._replace(secret=design)
+            emptied = True
         schema = state.schema
         if emptied and edit.removed:
-            schema = schema.only(table.columns[engine.tally.sums[:-2, 1] != 0], engine.tally.class_counts)
-        # Passes read the empty slots too, so there are never more of them than of records.
-        if schema is not state.schema or table.used > 2 * table.count + 64:
+            schema = schema.only(design.engine.tally.class_counts)
+        if schema is not state.schema or is_mostly_empty(state.records.table):
             state = state._replace(records=state.records.copy(schema), schema=schema)
-            state = state._replace(secret=self._new_engine(state, warm=True))
+            state = state._replace(secret=self._new_design(state, warm=True))
         return state
 
     def _unlearn(self, state: EstimatorState, edit: Edit) -> Outcome:
-        engine = state.secret
-        assert engine is not None
-        refit = engine.solvers[0].cold
-        if engine.solve():
-            return self._outcome(state, engine, refit)
-        state.records.table.remeasure()  # what deleted records left in the engine or the table may be the cause
+        design = state.secret
+        assert design is not None
+        refit = design.engine.solvers[0].cold
+        if design.solve():
+            return self._outcome(state, design, refit)
+        state.records.table.remeasure()  # what deleted records left in the design or the table may be the cause
         return self._learn(state, "request")
 
     def _learn(self, state: EstimatorState, purpose: str) -> Outcome:
-        engine = self._new_engine(state, warm=False)
-        if not engine.solve():
+        design = self._new_design(state, warm=False)
+        if not design.solve():
             raise CertificationError(
                 "the optimum could not be located precisely enough to round it. Strengthen the penalty, drop columns "
                 "that repeat others, or divide columns of very large values by a constant"
             )
-        return self._outcome(state, engine, refit=True)
+        return self._outcome(state, design, refit=True)
 
-    def _outcome(self, state: EstimatorState, engine: Engine, refit: bool) -> Outcome:
-        release = publish([prover.rounded for prover in engine.provers], state.records, state.request)  # type: ignore[misc]
+    def _outcome(self, state: EstimatorState, design: Design, refit: bool) -> Outcome:
+        engine = design.engine
+        results: list[Any] = [prover.rounded for prover in engine.provers]
+        release = publish(results, engine, design.schema, len(state.records), state.request)
         centre = None
         if self.observer is not None:
-            centre = EstimatorCentre.of(engine.provers, state.records, release, state.plan.checked.alpha)
-        return Outcome(release, centre, engine, engine.take_gradients(), refit)
+            centre = EstimatorCentre.of(engine, release, state.plan.checked.alpha, design.everything)
+        return Outcome(release, centre, design, engine.take_gradients(), refit)
 
     def _settings(self) -> dict[str, Any]:
         # With the attributes that scikit-learn or a caller has set, as scikit-learn's own pickles have.
         return {name: value for name, value in vars(self).items() if name not in _NOT_SETTINGS}
 
     def _configure(self, settings: dict[str, Any]) -> None:
-        self.__dict__.update(type(self)().get_params() | _without_format_1(settings))
+        self.__dict__.update(type(self)().get_params() | without_format_1(settings))
 
     @classmethod
     def _from_format_1(cls, snapshot: Snapshot) -> Snapshot:
         header, arrays = super()._from_format_1(snapshot)
-        return Snapshot(header | {"settings": _without_format_1(header["settings"])}, arrays)
+        return Snapshot(header | {"settings": without_format_1(header["settings"])}, arrays)
 
     @classmethod
     def _unfitted(cls, snapshot: Snapshot) -> Self:  # type: ignore[override]
-        settings = snapshot.header["settings"]
-        if isinstance(settings.get("class_weight"), list):
-            settings = settings | {"class_weight": dict(settings["class_weight"])}
-        return cls(**settings)
+        return cls(**settings_from_json(snapshot.header["settings"]))
 
     def _current_snapshot(self) -> Snapshot | None:
-        if self._state is None:
-            return None
-        snapshot = snapshot_of(self._state)
-        snapshot.header["schema"] = self._state.schema.to_json()
-        settings = self._state.plan.given
-        snapshot.header["settings"] = {name: np.asarray(value).tolist() for name, value in settings.items()}
-        if isinstance(class_weight := self._state.plan.class_weight, dict):  # JSON's keys are all text
-            snapshot.header["settings"]["class_weight"] = [list(pair) for pair in class_weight.items()]
-        weights = self._state.records.weights()
-        if (weights != 1).any():
-            snapshot.arrays["weights"] = weights
-        return snapshot
+        return None if self._state is None else estimator_snapshot(self._state)
 
     def _open(self, snapshot: Snapshot) -> None:
-        header, arrays = snapshot
-        schema = Schema.from_json(header["schema"])
         plan = self._unfitted(snapshot)._make_plan()  # a pickle's own settings may have been changed since the fit
-        release = None
-        if (certificate := saved_certificate(snapshot)) is not None:
-            release = LinearRelease.of_arrays(arrays, schema, certificate)
-
-        def records(rows: Matrix, targets: Array, ids: list[Id]) -> SlottedRecords:
-            weights = arrays["weights"] if "weights" in arrays else np.ones(len(ids))
-            weighed = weights > 0
-            batch = Batch(rows[:, : schema.columns], targets, weights[weighed])
-            return SlottedRecords(schema, lambda: [batch], ids, None if weighed.all() else weighed)
-
-        self._state = saved_state(snapshot, schema, plan, release, records)
+        self._state = estimator_state(snapshot, plan)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
@@ -331,6 +284,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = self._several_targets
         return tags
 
@@ -359,22 +313,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
 
     @property
     def encoded_feature_names_(self) -> Any:
-        """The name of each coefficient: a column's, or "column=category"."""
-        return np.array(self._current().schema.feature_names, dtype=object)
-
-
-def _some_rows(X: Any, kept: Any) -> Any:
-    rows = as_frame(X) if is_frame(X) else features(X)
-    if rows.shape[0] != len(kept):
-        raise ValueError(f"X and y have different lengths: {rows.shape[0]}, {len(kept)}")
-    return rows[np.flatnonzero(kept), :]
-
-
-def _some_labels(labels: tuple[list[Any], Any], kept: Any) -> tuple[list[Any], Any]:
-    names, positions = labels
-    used, positions = np.unique(positions[kept], return_inverse=True)
-    return [names[place] for place in used], positions
-
-
-def _without_format_1(settings: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name not in _FORMAT_1_SETTINGS}
+        """The name of each coefficient: a column's, "column=category", "column=word", or "column=None" for blanks."""
+        state = self._current()
+        schema = state.schema if state.release is None else state.release.schema
+        return np.array(schema.feature_names, dtype=object)

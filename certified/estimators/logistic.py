@@ -1,11 +1,12 @@
 """Logistic regression with exact deletion."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from certified.errors import real
-from certified.estimators.base import CertifiedEstimator
+from certified.estimators.base import SHARED_SETTINGS, CertifiedEstimator
 from certified.estimators.encoding.schema import Schema
 from certified.estimators.proof.losses import logit, softmax
 from certified.estimators.proof.losses.base import Loss
@@ -33,6 +34,13 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's records. "balanced" gives every class the same total weight among the
         current records, to within 0.4%.
+    standardize : bool, default=False
+        Whether to fit each column of numbers as if it were divided by its standard deviation in the current records.
+        `coef_` is still in the columns' own units.
+    text : list of column names, default=()
+        The columns of a frame that hold free text, which is encoded by TF-IDF over its words.
+    min_frequency : int, default=5
+        A category or word gets a coefficient, and so appears in a release, only while this many subjects have it.
     random_state : int, optional
         Salts the rounding. Models with equal records and settings are equal, whatever it is. Whoever knows it, the other
         records and an earlier release can test a guess at a deleted record, so it is in no release; to keep it secret,
@@ -40,6 +48,7 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):
 
     Examples
     --------
+    >>> from certified import LogisticRegression
     >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1]
     >>> release = LogisticRegression().fit(X, y).delete(0)
     >>> release.params.tobytes() == LogisticRegression().fit(X[1:], y[1:]).release_.params.tobytes()
@@ -47,7 +56,7 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):
     """
 
     _task = "classes"
-    _setting_names = "C", "alpha", "fit_intercept", "noise", "class_weight", "random_state"
+    _setting_names = "C", "alpha", "class_weight", *SHARED_SETTINGS
 
     def __init__(
         self,
@@ -57,6 +66,9 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):
         fit_intercept: bool = True,
         noise: float = 0.01,
         class_weight: ClassWeight = None,
+        standardize: bool = False,
+        text: Sequence[Hashable] = (),
+        min_frequency: int = 5,
         random_state: int | None = None,
     ) -> None:
         self.C = C
@@ -64,6 +76,9 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):
         self.fit_intercept = fit_intercept
         self.noise = noise
         self.class_weight = class_weight
+        self.standardize = standardize
+        self.text = text
+        self.min_frequency = min_frequency
         self.random_state = random_state
 
     def _alpha(self) -> float:

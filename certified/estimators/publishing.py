@@ -3,15 +3,17 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from certified.estimators.compiled import kernel
+from certified.estimators.encoding.census import FEWEST_TO_AVERAGE
 from certified.estimators.encoding.schema import Schema
+from certified.estimators.engine import Engine
 from certified.estimators.proof.prover import Prover
 from certified.estimators.proof.rounding import Rounded
 from certified.estimators.proof.table import Table
-from certified.estimators.records import SlottedRecords
 from certified.estimators.release import LinearRelease
 from certified.lifecycle.inputs import Array, Matrix
 from certified.release import Certificate
@@ -25,12 +27,13 @@ COVERS = (
 THEOREM = "The correctly rounded optimum, docs/theory/estimators.md"
 
 
-def publish(results: list[Rounded], records: SlottedRecords, request: int) -> LinearRelease:
-    """From each target's result."""
-    schema = records.schema
-    table = records.table
+def publish(results: list[Rounded], engine: Engine, schema: Schema, size: int, request: int) -> LinearRelease:
+    """From each target's result, for a model of `size` records."""
+    table = engine.table
     params, scales, sigma = results[0] if len(results) == 1 else _side_by_side(results)
-    certificate = Certificate(0.0, 0.0, sigma, 0.0, 0.0, request, len(records), None, COVERS, THEOREM)
+    certificate = Certificate(0.0, 0.0, sigma, 0.0, 0.0, request, size, None, COVERS, THEOREM)
+    spreads = scales if len(results) == 1 else np.min([result.scales for result in results], axis=0)
+    centres = _centres(engine.tally.sums, spreads, table.count >= FEWEST_TO_AVERAGE)
     active = None
     # Which columns are stored, and in what order, depends on deleted records, so it must not show.
     if not schema.dense:
@@ -39,13 +42,27 @@ def publish(results: list[Rounded], records: SlottedRecords, request: int) -> Li
         active = np.append(table.design_columns, schema.columns)[kept]
         params = params.take(table.order[kept], axis=0)
         scales = scales.take(table.order[kept], axis=0)
+        centres = centres.take(table.order[kept])
     elif not table.in_order:
         params = _spread_out(params, table, schema, 0.0)
         scales = _spread_out(scales, table, schema, np.inf)
+        centres = _spread_out(centres, table, schema, 0.0)
     elif not schema.intercept:
         params = params[:-1]
         scales = scales[:-1]
-    return LinearRelease(params.T, scales.T, active, schema, certificate)
+        centres = centres[:-1]
+    return LinearRelease(params.T, scales.T, active, schema, certificate, centres)
+
+
+@kernel
+def _centres(sums: Any, spreads: Array, enough_records: bool) -> Array:
+    """Each column's mean, to a quarter of its spread, which is a power of two. A constant column's is 0."""
+    centres = np.zeros(len(spreads))
+    for row in range(len(spreads) - 1 if enough_records else 0):
+        step = spreads[row] / 4
+        if step < np.inf:
+            centres[row] = np.floor(sums[row, 0].real / sums[-1, 0].real / step + 0.473) * step
+    return centres
 
 
 def _side_by_side(results: list[Rounded]) -> Rounded:
@@ -61,11 +78,16 @@ def _spread_out(values: Array, table: Table, schema: Schema, absent: float) -> A
     return found[: schema.columns + schema.intercept]
 
 
-def starting_point(release: LinearRelease, table: Table) -> Array | None:
-    """A release's parameters, for a table of the same schema. A constant release is no guide."""
-    if release.certificate.sigma == 0:
+def starting_point(release: LinearRelease, schema: Schema, table: Table) -> Array | None:
+    """A release's parameters, for a table of `schema`. One that is constant or has other classes is no guide."""
+    if release.certificate.sigma == 0 or release.schema.classes != schema.classes:
         return None
     params = release.params.reshape(len(release.params), -1)
+    if release.schema.terms != schema.terms:
+        places = release.schema.new_places(schema)
+        coefficients = np.zeros((schema.columns, params.shape[1]))
+        coefficients[places >= 0] = params[places[places >= 0]]
+        params = np.concatenate([coefficients, params[release.schema.columns :]])
     start = np.zeros((table.width + 1, params.shape[1]))
     start[table.order[:-1]] = params[table.design_columns]
     if release.schema.intercept:
@@ -85,16 +107,16 @@ class EstimatorCentre(NamedTuple):
 
     @classmethod
     def of(
-        cls, provers: list[Prover], records: SlottedRecords, release: LinearRelease, alpha: float
+        cls, engine: Engine, release: LinearRelease, alpha: float, data: Callable[[], tuple[Matrix, Array]]
     ) -> "EstimatorCentre":
-        results, bounds = zip(*map(_unrounded, provers), strict=True)
-        values = publish(list(results), records, 0).values
+        results, bounds = zip(*map(_unrounded, engine.provers), strict=True)
+        values = publish(list(results), engine, release.schema, 0, 0).values
         # Several targets' scales are relative to the largest sigma.
         sizes = [
             bound * release.certificate.sigma / (result.sigma or 1)
             for result, bound in zip(results, bounds, strict=True)
         ]
-        return cls(dataclasses.replace(release, values=values), math.hypot(*sizes), alpha, records.everything)
+        return cls(dataclasses.replace(release, values=values), math.hypot(*sizes), alpha, data)
 
     @property
     def params(self) -> Array:

@@ -5,16 +5,17 @@ empty and then overwrites it, so it takes a few microseconds, and what the prove
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from certified.estimators.compiled import kernel
 from certified.estimators.encoding.schema import Schema
+from certified.estimators.encoding.terms import Marks
 from certified.estimators.layout import choose_layout
 from certified.estimators.proof.rows import Rows
-from certified.estimators.proof.table import Table
+from certified.estimators.proof.table import Layout, Table
 from certified.lifecycle.inputs import Array, Id, Matrix
 from certified.lifecycle.records import check_new, unknown_id
 
@@ -28,9 +29,10 @@ _GOING = -3  # a weightless record, until its deletion is final
 class Batch(NamedTuple):
     """Some records of positive weight."""
 
-    matrix: Matrix  # the design's rows
+    matrix: Matrix  # `Cells.numbers`
     targets: Array
     weights: Array | None = None
+    marks: Sequence[Marks] | None = None
 
 
 class Edit(NamedTuple):
@@ -48,7 +50,10 @@ class Edit(NamedTuple):
 
 
 class SlottedRecords:
-    """Of a record whose weight is 0 only the id is kept, since it can never count."""
+    """The records' cells: the numbers in `table`, and any others in `marks`, by slot.
+
+    Of a record whose weight is 0 only the id is kept, since it can never count. The schema is a bare one.
+    """
 
     def __init__(
         self,
@@ -63,15 +68,19 @@ class SlottedRecords:
         There is room for the rows `coming`, and more.
         """
         extra = [] if coming is None else [coming]
-        layout, entries = choose_layout(
-            lambda: chain((batch.matrix for batch in batches()), extra), schema.columns, shifted=schema.intercept
-        )
+        if schema.wordy and schema.dense:  # no pass will read this table
+            layout, entries = Layout(True, np.arange(schema.width), np.zeros(schema.width)), 0
+        else:
+            layout, entries = choose_layout(
+                lambda: chain((batch.matrix for batch in batches()), extra), schema.width, shifted=schema.intercept
+            )
         size = len(ids) + sum(rows.shape[0] for rows in extra)
         self.schema = schema
         entries = entries * _with_room(size) // max(size, 1)
-        self.table = Table(layout, schema.columns, _with_room(size), entries, schema.several_targets or 1)
+        self.table = Table(layout, schema.width, _with_room(size), entries, schema.several_targets or 1)
+        self.marks: dict[int, Marks] = {}
         for batch in batches():
-            self.table.append(*batch, planned=True)
+            self._append(batch, planned=True)
         # Row numbers need no table: each of the first so many slots has its own number as its id.
         self._numbered = len(ids) if weighed is None and ids == range(len(ids)) else 0
         self._slots: dict[Id, int] = {} if self._numbered else _slots_of(ids, 0, weighed)  # in the order they came
@@ -82,9 +91,9 @@ class SlottedRecords:
 
     @property
     def columns(self) -> int:
-        return self.schema.columns + self.schema.intercept
+        return self.schema.width + self.schema.intercept
 
-    def _current(self) -> tuple[list[Id], Any]:
+    def current(self) -> tuple[list[Id], Any]:
         """The ids in the order they came, and their slots."""
         numbered = np.flatnonzero(self.table.rows.live[: self._numbered])
         named = [key for key in self._slots if self._slot(key) != _ABSENT]
@@ -92,38 +101,47 @@ class SlottedRecords:
 
     @property
     def ids(self) -> list[Id]:
-        return self._current()[0]
+        return self.current()[0]
 
-    def _batch(self, slots: Any) -> Batch:
+    def _append(self, batch: Batch, planned: bool) -> None:
+        if batch.marks is not None:
+            self.marks.update((slot, marks) for slot, marks in enumerate(batch.marks, self.table.used) if marks)
+        self.table.append(batch.matrix, batch.targets, batch.weights, planned)
+
+    def marks_of(self, slots: list[int]) -> list[Marks]:
+        return list(map(self.marks.get, slots, repeat(())))
+
+    def batch(self, slots: Any) -> Batch:
         table = self.table
         targets = table.targets[:, slots].T
-        return Batch(
-            table.take(slots), targets if self.schema.several_targets else targets[:, 0], table.sample_weights[slots]
-        )
+        marks = self.marks_of(slots.tolist()) if self.marks else None
+        if not self.schema.several_targets:
+            targets = targets[:, 0]
+        return Batch(table.take(slots), targets, table.sample_weights[slots], marks)
 
     def everything(self) -> tuple[Matrix, Array]:
         """The rows and targets of the records that have a weight, as a file holds them. How they are stored does not show."""
-        slots = self._current()[1]
-        batch = self._batch(slots[slots >= 0])
+        slots = self.current()[1]
+        batch = self.batch(slots[slots >= 0])
         return self.schema.rows(batch.matrix), batch.targets
 
     def weights(self) -> Array:
         """Of all the current records."""
-        slots = self._current()[1]
+        slots = self.current()[1]
         return np.where(slots >= 0, self.table.sample_weights[slots], 0.0)
 
     def copy(self, schema: Schema | None = None, coming: Matrix = None) -> "SlottedRecords":
-        """The current records with no empty slot between them, encoded by `schema` if one is given."""
+        """The current records with no empty slot between them, under the classes of `schema` if one is given."""
         new_schema = schema or self.schema
-        ids, slots = self._current()
+        ids, slots = self.current()
         weighed = slots >= 0
         slots = slots[weighed]
         height = _CHUNK_ENTRIES // (self.table.longest + 1) + 1
 
         def batches() -> Iterator[Batch]:
             for start in range(0, max(len(slots), 1), height):
-                matrix, targets, weights = self._batch(slots[start : start + height])
-                yield Batch(*new_schema.convert(self.schema, matrix, targets), weights)
+                batch = self.batch(slots[start : start + height])
+                yield batch._replace(targets=new_schema.retargeted(self.schema, batch.targets))
 
         unbroken = len(ids) == len(slots) == self._numbered == self.table.used
         return SlottedRecords(
@@ -173,7 +191,7 @@ class SlottedRecords:
     def apply(self, edit: Edit) -> None:
         self._size = edit.old_size + len(edit.added) - len(edit.removed)
         if edit.batch is not None:
-            self.table.append(*edit.batch)
+            self._append(edit.batch, planned=False)
             self._slots.update(_slots_of(edit.added, edit.old_used, edit.weighed))
             return
         self.table.rows.live[edit.slots] = 0
@@ -193,6 +211,7 @@ class SlottedRecords:
                 unused[table.used :] = 0
             for key in edit.added:
                 self._slots.pop(key, None)
+            self._drop_marks(edit.slots)
         else:
             rows.live[edit.slots] = 1
             self._slots.update(dict.fromkeys(edit.weightless, _WEIGHTLESS))
@@ -202,10 +221,25 @@ class SlottedRecords:
     def finish(self, edit: Edit) -> None:
         """Make an applied edit final, by overwriting the deleted records. Safe to repeat."""
         if edit.removed:
-            table = self.table
-            _overwrite(table.rows, table.targets, table.sample_weights, edit.slots)
+            overwrite(self.table, edit.slots)
+            if self.marks:
+                self._drop_marks(edit.slots)
             for key in edit.removed if self._slots else ():
                 self._slots.pop(key, None)
+
+    def _drop_marks(self, slots: Any) -> None:
+        for slot in slots.tolist():
+            self.marks.pop(slot, None)
+
+
+def overwrite(table: Table, slots: Any) -> None:
+    """Leave nothing of the records in these empty slots."""
+    _overwrite(table.rows, table.targets, table.sample_weights, slots)
+
+
+def is_mostly_empty(table: Table) -> bool:
+    """Passes read the empty slots too, so there should never be more of them than of records."""
+    return table.used > 2 * table.count + 64
 
 
 def _slots_of(ids: Sequence[Id], first: int, weighed: Any) -> dict[Id, int]:

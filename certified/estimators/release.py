@@ -32,28 +32,32 @@ class LinearRelease(ShippableRelease):
     active: Any  # the encoded columns that are not all zero, for wide sparse data; None stands for all
     schema: Schema
     certificate: Certificate
+    centres: Array | None = None  # coarse means, for blanks in columns that had none. Version 0.2.0 had no centres
 
     def __post_init__(self) -> None:
         active = None if self.active is None else frozen(self.active)
-        self.__dict__.update(values=frozen(self.values), scales=frozen(self.scales), active=active)
+        centres = None if self.centres is None else frozen(self.centres)
+        self.__dict__.update(values=frozen(self.values), scales=frozen(self.scales), active=active, centres=centres)
 
     def __getstate__(self) -> tuple[Any, ...]:
         # The schema goes as one string, since a pickle also records which of its objects are the same object.
-        return self.values, self.scales, self.active, json.dumps(self.schema.to_json()), self.certificate
+        schema = json.dumps(self.schema.to_json())
+        return self.values, self.scales, self.active, schema, self.certificate, self.centres
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
-        values, scales, active, text, certificate = saved
+        values, scales, active, text, certificate, *centres = saved
         schema = Schema.from_json(json.loads(text))
-        self.__dict__.update(vars(LinearRelease(values, scales, active, schema, certificate)))
+        self.__dict__.update(vars(LinearRelease(values, scales, active, schema, certificate, *centres)))
 
     def arrays(self) -> dict[str, Array]:
         """What a saved file needs."""
-        return {"params": self.values, "scales": self.scales} | ({} if self.active is None else {"active": self.active})
+        arrays = {"params": self.values, "scales": self.scales, "active": self.active, "centres": self.centres}
+        return {name: array for name, array in arrays.items() if array is not None}
 
     @classmethod
     def of_arrays(cls, arrays: Any, schema: Schema, certificate: Certificate) -> Self:
         """The release that has these `arrays`."""
-        return cls(arrays["params"], arrays["scales"], arrays.get("active"), schema, certificate)
+        return cls(arrays["params"], arrays["scales"], arrays.get("active"), schema, certificate, arrays.get("centres"))
 
     def _header(self) -> dict[str, Any]:
         return {"schema": self.schema.to_json()}
@@ -100,7 +104,12 @@ class LinearRelease(ShippableRelease):
 
     def decision_function(self, X: Any) -> Array:
         """The scores of the rows of `X`. A frame's columns are matched by name."""
-        scores = self.schema.matrix(self.schema.read(X)) @ self.params[: self.schema.columns]
+        numbers, marks = self.schema.read(X)
+        terms = None if marks is None else self.schema.terms_of(marks)
+        centres = self.centres
+        if marks is not None and centres is not None:
+            centres = self.shaped(centres[None])
+        scores = self.schema.matrix(numbers, terms, centres) @ self.params[: self.schema.columns]
         return scores + self.params[-1] if self.schema.intercept else scores
 
     def predict_proba(self, X: Any) -> Array:

@@ -48,9 +48,16 @@ def table(folder, name):
     return _split(frame.iloc[:, :-1], frame.iloc[:, -1].to_numpy())
 
 
+def messages(folder):
+    path = Path(folder, "SMSSpamCollection")
+    frame = pd.read_csv(path, sep="\t", names=["label", "message"], quoting=csv.QUOTE_NONE)
+    return _split(frame[["message"]], frame["label"].to_numpy(str))
+
+
 def sms(folder):
-    frame = pd.read_csv(Path(folder, "SMSSpamCollection"), sep="\t", header=None, quoting=csv.QUOTE_NONE)
-    return _split(HashingVectorizer(n_features=2**18).transform(frame[1]), frame[0].to_numpy(str))
+    X, X_test, y, y_test = messages(folder)
+    hashed = HashingVectorizer(n_features=2**18).transform
+    return hashed(X["message"]), hashed(X_test["message"]), y, y_test
 
 
 def synthetic(size, width, regression=False):

@@ -1,5 +1,6 @@
 """Faults that let an estimator remember a deleted record. `proof_terms` has those of its bounds."""
 
+from certified.estimators.encoding.census import Census
 from certified.estimators.encoding.schema import Schema
 from certified.estimators.proof import plain
 from certified.estimators.proof.prover import Prover
@@ -22,8 +23,13 @@ def a_grid_that_remembers_a_deleted_record(patch):
     wrap(patch, Tally, "update", lambda original, self, slots, sign: sign > 0 and original(self, slots, sign))
 
 
-@fault("estimator-crossing/classes", "estimator-crossing/categories", "estimator-history/binary")
-def classes_and_categories_that_outlive_their_records(patch):
+@fault("estimator-crossing/categories")
+def categories_that_outlive_their_records(patch):
+    wrap(patch, Census, "leave", lambda original, self, slots: original(self, slots) & set())
+
+
+@fault("estimator-crossing/classes", "estimator-history/binary")
+def classes_that_outlive_their_records(patch):
     patch.setattr(Schema, "only", lambda self, *_: self)
 
 

@@ -65,11 +65,8 @@ def test_an_estimator_names_its_coefficients_whatever_the_columns_are_called():
         (pl.LazyFrame(X), "collect it"),
         (pa.record_batch({"a": X[:, 0]}), "collect it"),
         (pd.DataFrame(index=range(12)), "0 feature"),
-        (pd.DataFrame({"a": X[:, 0], "when": pd.date_range("2020", periods=12)}), "'when' has dates"),
-        (pl.DataFrame({"a": X[:, 0], "when": np.arange(12).astype("datetime64[D]")}), "'when' has dates"),
         (pl.DataFrame({"a": X[:, 0], "tags": [[1, 2]] * 12}), "column 'tags'"),
         (pd.DataFrame({"a": X[:, 0], "tags": [[1, 2]] * 12}), "column 'tags'"),
-        (pd.DataFrame({"when": pd.to_timedelta(range(12))}), "'when' has dates"),
         (pl.DataFrame(), "0 feature"),
         (pa.table({"a": X[:, 0], "tags": [{"x": 1}] * 12}), "column 'tags'"),
     ],
@@ -77,6 +74,23 @@ def test_an_estimator_names_its_coefficients_whatever_the_columns_are_called():
 def test_a_frame_that_cannot_be_read_by_name_is_refused(make, bad, message):
     with pytest.raises(ValueError, match=message):
         make().fit(bad, Y)
+
+
+@pytest.mark.parametrize(
+    "dated",
+    [
+        pd.DataFrame({"a": X[:, 0], "when": pd.date_range("2020", periods=12)}),
+        pl.DataFrame({"a": X[:, 0], "when": np.arange(12).astype("datetime64[D]")}),
+        pd.DataFrame({"when": pd.to_timedelta(range(12))}),
+    ],
+)
+def test_only_the_estimators_take_dates(make, dated):
+    model = make()
+    if isinstance(model, certified.LogisticRegression):
+        assert model.fit(dated, Y).encoded_feature_names_[-1] == "when"
+    else:
+        with pytest.raises(ValueError, match="'when' has dates"):
+            model.fit(dated, Y)
 
 
 @pytest.mark.parametrize(
@@ -112,8 +126,8 @@ TEXT_COLUMNS = {
 @pytest.mark.parametrize(("library", "plans"), TEXT_COLUMNS.values(), ids=TEXT_COLUMNS)
 def test_an_estimator_encodes_text_alike_in_every_library(library, plans):
     plain = pd.DataFrame({"age": X[:, 0], "plan": PLANS})
-    expected = certified.LogisticRegression(random_state=0).fit(plain, Y)
-    model = certified.LogisticRegression(random_state=0).fit(library({"age": X[:, 0], "plan": plans}), Y)
+    expected = certified.LogisticRegression(min_frequency=4).fit(plain, Y)
+    model = certified.LogisticRegression(min_frequency=4).fit(library({"age": X[:, 0], "plan": plans}), Y)
     assert list(model.encoded_feature_names_) == ["age", "plan=basic", "plan=plus", "plan=None"]
     np.testing.assert_array_equal(model.coef_, expected.coef_)
     reordered = library({"plan": plans, "age": X[:, 0]})

@@ -1,169 +1,288 @@
-"""How a caller's columns and labels become rows and targets. A function of the current records and the dtypes."""
+"""How a caller's columns and labels become rows and targets. A function of the current records and the settings."""
 
 import dataclasses
 import json
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from itertools import chain, compress, repeat
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from certified.estimators.encoding.reading import is_text, moderate, read_column
+from certified.estimators.encoding.cells import Cells, read_frame, read_matrix
+from certified.estimators.encoding.kinds import column_kinds, has_sparse_columns
+from certified.estimators.encoding.quantities import WORDY, Kind
+from certified.estimators.encoding.terms import (
+    Marks,
+    Terms,
+    column_of,
+    is_blank,
+    split_into_words,
+    term_for,
+    terms_from_json,
+    terms_to_json,
+    value_of,
+)
 from certified.lifecycle.frames import Names, aligned, as_frame, column_names, is_frame
 from certified.lifecycle.inputs import Array, Matrix, features, with_intercept
 
-Categories = tuple[str | None, ...]  # None is a missing cell
+
+class Run(NamedTuple):
+    """The terms that one of the caller's columns has in the design, and where the first is."""
+
+    terms: tuple[str, ...]
+    start: int
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A text column becomes one column for each category, in sorted order. The intercept's column is last."""
+    """The design has the caller's columns in their order, and then the intercept's.
+
+    A column of numbers is followed by its flag for blanks, and one of strings is replaced by its categories or words.
+    """
 
     width: int  # the caller's columns
     intercept: bool
     sparse_input: bool
     names: Names | None = None
-    categories: tuple[Categories | None, ...] | None = None  # for each of the caller's columns, if any is text
+    kinds: tuple[Kind, ...] | None = None  # None if every column holds plain numbers
     classes: tuple[Any, ...] | None = None  # None in regression
     several_targets: int = 0  # their number, if y has a column for each
     log_link: bool = False  # a prediction is the exponential of the score
+    terms: tuple[str, ...] = ()  # those that have a column in the design, sorted
+    fills: tuple[tuple[int, float], ...] = ()  # each column of numbers that has a blank, and what stands in for one
 
     if TYPE_CHECKING:
-        places: ClassVar[dict[tuple[int, str | None], int]]  # (the caller's column, a category or "") → the design's
-        columns: ClassVar[int]  # without the intercept's
+        wordy: ClassVar[list[int]]  # the caller's columns of categories or text
+        text: ClassVar[list[int]]
+        runs: ClassVar[dict[int, Run]]  # by the caller's column
+        places: ClassVar[dict[str, int]]  # each term's column in the design
+        columns: ClassVar[int]  # of the design, without the intercept's
         dense: ClassVar[bool]
 
     @classmethod
-    def empty(cls, X: Any, intercept: bool, task: str) -> "Schema":
-        """With the kinds of `X`'s columns, and no category or class yet. The task is "classes", "counts" or "amounts"."""
+    def empty(cls, X: Any, intercept: bool, task: str, text: Names) -> "Schema":
+        """With the kinds of `X`'s columns, and no term or class yet. The task is "classes", "counts" or "amounts"."""
         labels: dict[str, Any] = {"classes": () if task == "classes" else None, "log_link": task == "counts"}
-        if not is_frame(X):
-            return cls(X.shape[1], intercept, sparse.issparse(X), **labels)
+        names = column_names(X)
+        if names is None:
+            return cls(X.shape[1], intercept, sparse.issparse(X), **labels).under(intercept, text)
         frame = as_frame(X)
-        kinds = tuple(() if is_text(frame, name, dtype) else None for name, dtype in frame.schema.items())
-        if not kinds:
+        if not names:
             features(frame)  # which says that a column is needed
-        categories = kinds if () in kinds else None
-        return cls(len(kinds), intercept, False, column_names(frame), categories, **labels)
+        kinds = column_kinds(frame, names, text)
+        plain = set(kinds) == {"number"}
+        schema = cls(len(names), intercept, has_sparse_columns(frame), names, None if plain else kinds, **labels)
+        return schema.under(intercept, text)
+
+    def under(self, intercept: bool, text: Names) -> "Schema":
+        """With just the columns named in `text` as text, and all others of strings as categories."""
+        strings = {self.names[column]: column for column in self.wordy} if self.names else {}
+        for name in text:
+            if name not in strings:
+                raise ValueError(f"text names {name!r}, but X is not a frame with a column of strings of that name")
+        kinds = list(self.kinds or ())
+        for name, column in strings.items():
+            kinds[column] = "text" if name in text else "category"
+        return dataclasses.replace(self, intercept=intercept, kinds=tuple(kinds) or None)
 
     def __post_init__(self) -> None:
         # Derived at once, not on demand: which caches are filled would show what has happened to the model.
-        known = self.categories or ()
-        keys = [(number, each) for number, some in enumerate(known) for each in ([""] if some is None else some)]
-        columns = len(keys) if known else self.width
+        kinds = list(enumerate(self.kinds or ()))
+        wordy = [column for column, kind in kinds if kind in WORDY]
+        runs = {}
+        places: dict[str, int] = {}
+        while (first := len(places)) < len(self.terms):
+            column = column_of(self.terms[first])
+            terms = self.terms[first : bisect_right(self.terms, term_for(column, None))]
+            start = first + column + 1 - bisect_right(wordy, column)
+            runs[column] = Run(terms, start)
+            places.update(zip(terms, range(start, start + len(terms)), strict=True))
+        columns = self.width - len(wordy) + len(places)
         self.__dict__.update(
-            places={key: place for place, key in enumerate(keys)},
+            wordy=wordy,
+            text=[column for column, kind in kinds if kind == "text"],
+            runs=runs,
+            places=places,
             columns=columns,
             dense=not self.sparse_input and columns <= max(256, 8 * self.width),
         )
 
+    def bare(self) -> "Schema":
+        """Without the terms and the fill values."""
+        return dataclasses.replace(self, terms=(), fills=())
+
+    @property
+    def number_columns(self) -> Any:
+        """The caller's columns that hold numbers, dates, durations or times."""
+        return np.delete(np.arange(self.width), self.wordy)
+
+    @property
+    def number_places(self) -> Any:
+        """Where the design has the `number_columns`."""
+        return self._places_of(self.number_columns)
+
+    def _places_of(self, columns: Any) -> Any:
+        terms_before = np.cumsum([0, *(len(run.terms) for run in self.runs.values())])
+        after_terms = columns + terms_before[np.searchsorted(list(self.runs), columns)]
+        return after_terms - np.searchsorted(self.wordy, columns)
+
+    def new_places(self, old: "Schema") -> Any:
+        """Where this design has each column of an `old` one with other terms, or −1."""
+        places = np.empty(old.columns, np.intp)
+        places[old.number_places] = self.number_places
+        for terms, start in old.runs.values():
+            places[start : start + len(terms)] = _looked_up(self.places, terms)
+        return places
+
     @property
     def feature_names(self) -> list[str]:
+        """A column's name, "column=category", "column=word", or "column=None" for its blanks."""
         if self.names in (None, tuple(range(self.width))):
-            names = [f"x{number}" for number in range(self.width)]
+            names = [f"x{column}" for column in range(self.width)]
         else:
             names = [str(name) for name in self.names or ()]
-        if self.categories is None:
-            return names
-        return [names[n] if self.categories[n] is None else f"{names[n]}={each}" for n, each in self.places]
+        wordy = set(self.wordy)
+        found = []
+        for column, name in enumerate(names):
+            if column not in wordy:
+                found.append(name)
+            if column in self.runs:
+                found += [f"{name}={value_of(term)}" for term in self.runs[column].terms]
+        return found
 
-    def read(self, X: Any) -> Any:
-        """`X` as a checked matrix, or as a list of its columns if some are text."""
-        X = aligned(X, self.names)
-        if self.categories is None:
-            matrix = features(X, self.width)
-            moderate("X", matrix if isinstance(matrix, np.ndarray) else matrix.data)
-            return matrix
-        if not is_frame(X) or len((frame := as_frame(X)).columns) != self.width:
-            raise ValueError(f"X must be a DataFrame with {self.width} columns, since some are text")
-        columns = zip(frame.iter_columns(), self.categories, strict=True)
-        return [read_column(column, text=known is not None) for column, known in columns]
+    @property
+    def unused_names(self) -> list[Any]:
+        """Of the columns of strings that have no category or word in the design."""
+        used = {column for column, run in self.runs.items() if not is_blank(run.terms[0])}
+        return [self.names[column] for column in self.wordy if column not in used] if self.names else []
 
-    def including(self, table: Any, labels: Any) -> "Schema":
-        """With any new categories and classes, or itself if there are none."""
-        categories, classes = self.categories, self.classes
-        if categories is not None:
-            categories = tuple(
-                None if known is None else _sorted({*known, *column[0]})
-                for known, column in zip(categories, table, strict=True)
-            )
-        if classes is not None and not set(labels[0]) <= set(classes):
-            classes = tuple(sorted({*classes, *labels[0]}))
-        return self._with(categories, classes)
+    def read(self, X: Any) -> Cells:
+        """`X`, checked."""
+        if not is_frame(X):
+            if self.kinds is not None:
+                raise ValueError(f"X must be a DataFrame with {self.width} columns, since some are not plain numbers")
+            return read_matrix(features(X, self.width))
+        frame = as_frame(aligned(X, self.names))
+        if (width := frame.shape[1]) != self.width:
+            raise ValueError(f"X has {width} features, but model is expecting {self.width} features as input")
+        if self.kinds is None and not self.sparse_input:
+            return read_matrix(features(frame), frame.columns)
+        return read_frame(frame, self.kinds or ("number",) * width, self.sparse_input)
 
-    def only(self, present: Any, counts: Any) -> "Schema":
-        """With just the categories whose design columns are among those `present`, and the classes with a count."""
-        categories = self.categories
-        classes = self.classes
-        if categories is not None:
-            held = set(present.tolist())
-            categories = tuple(
-                None if known is None else tuple(each for each in known if self.places[number, each] in held)
-                for number, known in enumerate(categories)
-            )
-        if classes is not None and not all(map(counts.__getitem__, range(len(classes)))):
-            classes = tuple(label for position, label in enumerate(classes) if counts[position])
-        return self._with(categories, classes)
+    def terms_of(self, marks: Sequence[Marks]) -> Terms:
+        return split_into_words(marks, self.text)
 
-    def _with(self, categories: Any, classes: Any) -> "Schema":
-        same = categories == self.categories and classes == self.classes
-        return self if same else dataclasses.replace(self, categories=categories, classes=classes)
+    def matrix(self, numbers: Matrix, terms: Terms | None, centres: Array | None = None) -> Matrix:
+        """The design, without the intercept's column. A term that has no column has no effect.
 
-    def matrix(self, table: Any) -> Matrix:
-        """The design, without the intercept's column. An unknown category has no effect."""
-        if self.categories is None:
-            return table
-        size = len(table[0] if self.categories[0] is None else table[0][1])
-        values, places = np.ones((size, self.width)), np.empty((size, self.width), np.int32)
-        for number, (known, column) in enumerate(zip(self.categories, table, strict=True)):
-            if known is None:
-                values[:, number], places[:, number] = column, self.places[number, ""]
+        A blank in a column with no fill value takes that column's entry in `centres`, which follows the design.
+        """
+        if terms is None and not self.terms:
+            return numbers
+        if isinstance(numbers, np.ndarray):
+            rows, columns = numbers.nonzero()
+            values = numbers[rows, columns]
+        else:
+            rows = np.repeat(np.arange(numbers.shape[0]), np.diff(numbers.indptr))
+            columns = numbers.indices
+            values = numbers.data
+        entries = [(rows, self._places_of(columns), values)]
+        if terms is not None:
+            entries += self._entries(terms, centres)
+        rows, places, values = map(np.concatenate, zip(*entries, strict=True))
+        order = np.flatnonzero((places >= 0) & (values != 0))
+        order = order[np.argsort((rows * self.columns + places)[order], kind="stable")]
+        starts = rows[order].searchsorted(np.arange(numbers.shape[0] + 1))
+        return sparse.csr_array((values[order], places[order], starts), shape=(numbers.shape[0], self.columns))
+
+    def _entries(self, terms: Terms, centres: Array | None) -> list[tuple[Any, Any, Array]]:
+        """The rows, places and values of the terms, and those of the numbers that stand in for blanks."""
+        held = list(chain.from_iterable(terms.held))
+        rows = np.repeat(np.arange(len(terms.held)), np.fromiter(map(len, terms.held), np.intp))
+        amounts = (
+            np.ones(len(held)) if terms.amounts is None else np.fromiter(chain.from_iterable(terms.amounts), float)
+        )
+        entries = [(rows, _looked_up(self.places, held), amounts)]
+        blanks = self.blank_numbers(set(held))
+        if blanks:
+            places = self._places_of(np.array(list(map(column_of, blanks))))
+            which = _looked_up({blank: number for number, blank in enumerate(blanks)}, held)
+            filled = which >= 0
+            which = which[filled]
+            entries.append((rows[filled], places[which], self._stand_ins(blanks, places, centres)[which]))
+        return entries
+
+    def blank_numbers(self, terms: set[str]) -> list[str]:
+        """Those of `terms` that mark a blank in one of the `number_columns`."""
+        kinds = self.kinds
+        return [term for term in filter(is_blank, terms) if kinds is None or kinds[column_of(term)] not in WORDY]
+
+    def _stand_ins(self, blanks: list[str], places: Any, centres: Array | None) -> Array:
+        fills = dict(self.fills)
+        found = []
+        for column, place in zip(map(column_of, blanks), places, strict=True):
+            if column in fills:
+                found.append(fills[column])
+            elif centres is not None:
+                found.append(centres[place])
             else:
-                places[:, number] = np.array([self.places.get((number, each), -1) for each in column[0]], np.int32)[
-                    column[1]
-                ]
-        kept = (places >= 0) & (values != 0)
-        indptr = np.concatenate([[0], kept.sum(axis=1).cumsum()])
-        return sparse.csr_array((values[kept], places[kept], indptr), shape=(size, self.columns))
+                raise ValueError("X has a NaN, and this release, from version 0.2.0, has no value to fill it with")
+        return np.array(found)
+
+    def including(self, labels: Any) -> "Schema":
+        """With any new classes, or itself if there are none."""
+        if self.classes is None or set(labels[0]) <= set(self.classes):
+            return self
+        return dataclasses.replace(self, classes=tuple(sorted({*self.classes, *labels[0]})))
+
+    def only(self, counts: Any) -> "Schema":
+        """With just the classes that have a count, or itself if all have."""
+        if self.classes is None or counts.all():
+            return self
+        return dataclasses.replace(self, classes=tuple(compress(self.classes, counts)))
 
     def targets(self, labels: Any) -> Array:
         if self.classes is None:
             return labels
         return np.array([self.classes.index(label) for label in labels[0]], dtype=float)[labels[1]]
 
+    def retargeted(self, old: "Schema", targets: Array) -> Array:
+        """Targets that were stored under `old`, and that have no class which this schema lacks."""
+        if self.classes is None or old.classes is None or old.classes == self.classes:
+            return targets
+        position = {label: number for number, label in enumerate(self.classes)}
+        return np.array([position.get(label, -1) for label in old.classes], dtype=float)[targets.astype(np.intp)]
+
     def rows(self, matrix: Matrix) -> Matrix:
-        """The design as a file holds it, with the intercept's column."""
+        """Rows as a file holds them, with the intercept's column."""
         if self.dense != isinstance(matrix, np.ndarray):
             matrix = matrix.toarray() if self.dense else sparse.csr_array(matrix)
         return with_intercept(matrix, self.intercept)
 
-    def convert(self, old: "Schema", rows: Matrix, targets: Array) -> tuple[Matrix, Array]:
-        """Records that were stored under `old`, and that use nothing which this schema lacks."""
-        if old.categories != self.categories:
-            entries = sparse.csr_array(rows)
-            places = np.array([self.places.get(key, -1) for key in old.places], np.int32)
-            parts = entries.data, places[entries.indices], entries.indptr
-            rows = sparse.csr_array(parts, shape=(len(targets), self.columns))
-        if self.classes is not None and old.classes not in (None, self.classes):
-            position = {label: number for number, label in enumerate(self.classes)}
-            targets = np.array([position.get(label, -1) for label in old.classes], dtype=float)[targets.astype(np.intp)]
-        return rows, targets
-
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        saved = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return saved | {"terms": terms_to_json(self.terms)}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Schema":
         def tuples(value: Any) -> Any:
             return tuple(map(tuples, value)) if isinstance(value, list | tuple) else value
 
-        return cls(**{name: tuples(value) for name, value in saved.items()})
+        fields = {name: tuples(value) for name, value in saved.items()}
+        if (categories := fields.pop("categories", None)) is not None:  # format 1
+            fields["kinds"] = tuple("number" if known is None else "category" for known in categories)
+            fields["terms"] = [(column, each) for column, known in enumerate(categories) for each in known or ()]
+        fields["terms"] = terms_from_json(fields.get("terms", ()))
+        return cls(**fields)
+
+
+def _looked_up(places: dict[str, int], terms: Sequence[str]) -> Any:
+    return np.fromiter(map(places.get, terms, repeat(-1)), np.intp, len(terms))
 
 
 def _from_text(text: str) -> Schema:
     """Pickled releases of version 0.2.0 call this."""
     return Schema.from_json(json.loads(text))
-
-
-def _sorted(categories: set[str | None]) -> Categories:
-    return tuple(sorted(categories, key=lambda each: (each is None, each)))

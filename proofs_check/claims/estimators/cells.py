@@ -48,7 +48,7 @@ class _Records(NamedTuple):
 
 
 def _provers(model: Any) -> list[Prover]:
-    return model._state.secret.provers
+    return model._state.secret.engine.provers
 
 
 def against_the_optimum(kind: str, rng: Random) -> Iterator[Comparison]:

@@ -3,6 +3,7 @@
 import math
 import pickle
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -78,7 +79,9 @@ def _table(records: list[Record], layout: str) -> Any:
 def _send(method: Callable[..., Any], records: list[Record], layout: str, ids: list[Any]) -> Any:
     """Call a model's `fit` or `add`."""
     labels = np.array([record.label for record in records])
-    return method(_table(records, layout), labels, ids=ids, sample_weight=[record.weight for record in records])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "no value of column")  # a few records have no frequent town
+        return method(_table(records, layout), labels, ids=ids, sample_weight=[record.weight for record in records])
 
 
 class History:

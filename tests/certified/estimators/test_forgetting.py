@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -29,16 +30,17 @@ def people(size=60):
 
 def test_a_category_goes_with_its_last_record_and_comes_with_its_first(tmp_path):
     X, y = people()
-    model = LogisticRegression().fit(X, y)
+    make = partial(LogisticRegression, min_frequency=1)
+    model = make().fit(X, y)
     names = ["income", "country=Chad", "country=Peru", "country=None", "plan=1", "plan=3", "member"]
     assert b"Holand" in pickle.dumps(model.release_)
-    assert_same(model.delete(7), LogisticRegression().fit(X.drop(7), np.delete(y, 7)).release_)
+    assert_same(model.delete(7), make().fit(X.drop(7), np.delete(y, 7)).release_)
     assert model.encoded_feature_names_.tolist() == names
     model.save(tmp_path / "model")
     assert b"Holand" not in (tmp_path / "model").read_bytes() + pickle.dumps(model) + pickle.dumps(model.release_)
     loaded = certified.load(tmp_path / "model")
     np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
-    assert_same(loaded.add(X[7:8], y[7:8]), LogisticRegression().fit(X, y).release_)
+    assert_same(loaded.add(X[7:8], y[7:8]), make().fit(X, y).release_)
 
 
 @pytest.mark.parametrize("categories", [4, 400], ids=["dense", "sparse"])
@@ -50,20 +52,6 @@ def test_encoding_agrees_with_one_hot_columns(categories):
         Ridge().fit(table[:600], y[:600]).add(table[600:], y[600:]) for table in (X, pd.get_dummies(X, dtype=float))
     )
     assert one.params.tobytes() == other.params.tobytes()
-
-
-@pytest.mark.parametrize(
-    ("column", "message"),
-    [
-        (pd.to_datetime(["2020-01-01"] * 2), "dates"),
-        (pd.Series([1.5, "x"], dtype=object), "objects that are not text"),
-        (pd.Series([1, None], dtype="Int64"), "NaN"),
-    ],
-)
-def test_a_column_that_cannot_be_read_is_refused(column, message):
-    for others in ({}, {"text": ["a", "b"]}):
-        with pytest.raises(ValueError, match=message):
-            LogisticRegression().fit(pd.DataFrame({"column": column, **others}), [0, 1])
 
 
 @pytest.mark.parametrize("purged", [False, True])
@@ -83,10 +71,10 @@ def test_a_class_goes_with_its_last_record(purged):
 def test_an_interrupt_while_the_columns_change_leaves_the_state_before_or_after():
     X, y = people(12)
     for request in (lambda m: m.delete(7), lambda m: m.add(X[:1].assign(country="Fiji"), ["new"])):
-        model = LogisticRegression(random_state=0).fit(X, y)
+        model = LogisticRegression(min_frequency=1).fit(X, y)
         states = [contents(model), (request(model), contents(model))[1]]
         for line in range(1, 10**6, 71):
-            model = LogisticRegression(random_state=0).fit(X, y)
+            model = LogisticRegression(min_frequency=1).fit(X, y)
             if not interrupted(lambda: request(model), line):  # noqa: B023
                 break
             assert contents(model) in states

@@ -87,8 +87,8 @@ def test_every_deletion_succeeds_down_to_no_records_and_back(make, layout):
 @pytest.mark.parametrize(
     ("request_", "message"),
     [
-        (lambda m: m.add([[0.1, 0.2, 0.3], [0.7654321, math.nan, 0]], [0, 1]), "X has a NaN"),
-        (lambda m: m.add(sparse.csr_array([[0.7654321, math.inf, 0]]), [1]), "X has a NaN.* an infinity"),
+        (lambda m: m.add([[0.1, 0.2, 0.3], [0.7654321, -math.inf, 0]], [0, 1]), "X has.* an infinity"),
+        (lambda m: m.add(sparse.csr_array([[0.7654321, math.inf, 0]]), [1]), "X has.* an infinity"),
         (lambda m: m.add([[0.7654321, 0]], [1]), "2 features"),
         (lambda m: m.add([0.7654321, 0, 0], [1]), "shape"),
         (lambda m: m.add([["0.7654321x", 0, 0]], [1]), "real numbers"),
@@ -102,7 +102,7 @@ def test_every_deletion_succeeds_down_to_no_records_and_back(make, layout):
         (lambda m: m.delete([1, 2, 1]), "repeats"),
         (lambda m: m.delete(np.arange(30) < 2), "is a bool"),
         (lambda m: m.delete([1.0]), "is a float"),
-        (lambda m: m.fit([[math.nan]], [1]), "NaN"),
+        (lambda m: m.fit([[math.inf]], [1]), "infinity"),
     ],
 )
 def test_a_bad_request_is_refused_whole(make, request_, message):

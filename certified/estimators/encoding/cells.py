@@ -1,0 +1,157 @@
+"""A caller's table as cells, which is how records are kept. No message quotes a record."""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from certified.estimators.encoding.quantities import WORDY, Kind, as_numbers, kind_of_array
+from certified.estimators.encoding.reading import LARGEST, is_moderate
+from certified.estimators.encoding.terms import Marks, grouped, term_for
+from certified.lifecycle.frames import Column, Frame
+from certified.lifecycle.inputs import Matrix
+
+_FEW_ROWS = 16  # are read as Python objects all at once, since taking a column out of a frame is slow
+
+
+class Cells(NamedTuple):
+    """Records as they were given, before anything is learnt from them."""
+
+    numbers: Matrix  # a column for each of the caller's, with 0 wherever a cell is no number
+    marks: Sequence[Marks] | None  # the other cells of each record, or None if all are numbers
+
+
+def read_matrix(matrix: Matrix, names: Sequence[object] | None = None) -> Cells:
+    """A matrix of floats, in which NaN is a blank. It is copied only if it has one."""
+    dense = isinstance(matrix, np.ndarray)
+    if is_moderate(matrix if dense else matrix.data):
+        return Cells(matrix, None)
+    matrix = matrix.copy()
+    values = matrix if dense else matrix.data
+    _, too_large = _positions(matrix, np.abs(values) > LARGEST)
+    if len(too_large):
+        where = "X" if names is None else f"column {names[too_large[0]]!r}"
+        raise ValueError(f"{where} has an infinity or a value beyond ±{LARGEST:g}")
+    blank = np.isnan(values)
+    rows, columns = _positions(matrix, blank)
+    values[blank] = 0
+    if not dense:
+        matrix.eliminate_zeros()
+    terms = {column: term_for(column, None) for column in set(columns.tolist())}
+    starts = rows.searchsorted(np.arange(matrix.shape[0] + 1))
+    return Cells(matrix, grouped(map(terms.__getitem__, columns.tolist()), starts))
+
+
+def _positions(matrix: Matrix, chosen: Any) -> tuple[Any, Any]:
+    """The rows and columns of the stored values that are `chosen`."""
+    if isinstance(matrix, np.ndarray):
+        return chosen.nonzero()
+    entries = np.flatnonzero(chosen)
+    return matrix.indptr.searchsorted(entries, "right") - 1, matrix.indices[entries]
+
+
+def read_frame(frame: Frame, kinds: Sequence[Kind], keep_sparse: bool) -> Cells:
+    """A frame whose columns are of these kinds, in this order."""
+    names = frame.columns
+    objects = _few_rows(frame, kinds)
+    if objects is None:
+        numbers, wordy = _by_column(frame, kinds, keep_sparse)
+    else:
+        numbers, wordy = _by_cell(objects, kinds, names)
+    cells = read_matrix(numbers, names)
+    if not wordy:
+        return cells
+    marks: list[Marks] = list(zip(*wordy, strict=True))
+    if cells.marks is not None:
+        marks = list(map(tuple.__add__, marks, cells.marks))
+    return Cells(cells.numbers, marks)
+
+
+def _few_rows(frame: Frame, kinds: Sequence[Kind]) -> Any:
+    """A short frame as an array of objects with None for a blank, or else None."""
+    if len(frame) > _FEW_ROWS:
+        return None
+    if frame.implementation.is_pandas():
+        objects = frame.to_native().to_numpy(object)
+        return np.where(nw.get_native_namespace(frame).isna(objects), None, objects)
+    if "date" in kinds or "duration" in kinds:  # Python's own types have a shorter range, and round another way
+        return None
+    return np.fromiter(chain.from_iterable(frame.rows()), object).reshape(-1, len(kinds))
+
+
+def _by_cell(objects: Any, kinds: Sequence[Kind], names: Sequence[object]) -> tuple[Matrix, list[list[str]]]:
+    numbers = np.zeros(objects.shape)
+    wordy = []
+    for number, (kind, cells) in enumerate(zip(kinds, objects.T.tolist(), strict=True)):
+        if kind in WORDY:
+            wordy.append([_term(number, cell, names[number]) for cell in cells])
+        elif kind == "number" and all(type(cell) in (int, float) and abs(cell) <= LARGEST for cell in cells):
+            numbers[:, number] = cells
+        else:
+            numbers[:, number] = as_numbers(objects[:, number], kind, names[number])
+    return numbers, wordy
+
+
+def _by_column(frame: Frame, kinds: Sequence[Kind], keep_sparse: bool) -> tuple[Matrix, list[list[str]]]:
+    dense = np.zeros((0 if keep_sparse else len(frame), len(kinds)), order="F")
+    rows = [np.arange(0)] * len(kinds)
+    values = [np.zeros(0)] * len(kinds)
+    wordy = []
+    for number, (kind, column) in enumerate(zip(kinds, frame.iter_columns(), strict=True)):
+        if kind in WORDY:
+            wordy.append(_terms(number, column))
+            continue
+        found = as_numbers(column_values(column), kind, column.name)
+        if keep_sparse:
+            rows[number] = np.flatnonzero(found)
+            values[number] = found[rows[number]]
+        else:
+            dense[:, number] = found
+    if not keep_sparse:
+        return np.ascontiguousarray(dense), wordy
+    starts = np.cumsum([0, *map(len, rows)])
+    return sparse.csc_array((np.concatenate(values), np.concatenate(rows), starts), shape=frame.shape).tocsr(), wordy
+
+
+def column_values(column: Column) -> Any:
+    """An array of numbers, dates or durations if the column makes one, and else of objects with None for a blank."""
+    dtype = column.dtype
+    if not (dtype.is_nested() or dtype in (nw.Decimal, nw.Time, nw.Categorical, nw.Enum)):
+        values = column.to_numpy()
+        if kind_of_array(values) is not None:
+            return values
+    return np.where(column.is_null().to_numpy(), None, np.fromiter(column.to_list(), object, len(column)))
+
+
+def _terms(number: int, column: Column) -> list[str]:
+    """Each cell's term. Equal terms are one object."""
+    native = column.to_native()
+    # narwhals has no `factorize`. Among objects, pandas' would take 1 and True for one value.
+    if column.implementation.is_pandas() and native.dtype != object and not column.dtype.is_nested():
+        positions, distinct = native.array.factorize()
+        cells = [*np.asarray(distinct, dtype=object).tolist(), None]  # a blank has position −1
+        return np.array([_term(number, cell, column.name) for cell in cells], object)[positions].tolist()
+    cells = column.to_list()
+    if column.implementation.is_pandas():
+        cells = np.where(native.isna(), None, np.fromiter(cells, object, len(cells))).tolist()
+    if not {str, type(None)}.issuperset(map(type, cells)):
+        cells = [_category_name(cell, column.name) for cell in cells]
+    terms = {cell: term_for(number, cell) for cell in set(cells)}
+    return list(map(terms.__getitem__, cells))
+
+
+def _term(number: int, cell: object, name: object) -> str:
+    return term_for(number, cell if type(cell) is str else _category_name(cell, name))
+
+
+def _category_name(cell: object, name: object) -> str | None:
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return None
+    if isinstance(cell, list | dict | set | np.ndarray):
+        raise ValueError(f"column {name!r} has lists or other objects that are not text")
+    # 3 and 3.0 are one category: pandas turns a column of ints into floats when a cell is missing.
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
