@@ -42,19 +42,21 @@ def timed(function, *arguments):
 
 
 def tasks(cls, X, y, gone):
-    """The fit, and then the problem after each deletion, with optima from a model of a ten-thousandth of the noise."""
-    model = cls(noise=cls().noise / 10_000)
+    """The peers' fit, and then their problem after each deletion. The optima are ours, at a ten-thousandth of the noise."""
+    model = cls()
     centres = []
     model.observer = centres.append
-    found = []
-    for key in [None, *gone]:
-        model.fit(X, y) if key is None else model.delete(key)
-        rows, targets = centres[-1].data()
-        rows = rows[:, :-1].copy()
-        if sparse.issparse(rows):
-            rows.indices, rows.indptr = sparse.safely_cast_index_arrays(rows)
-        noise = cls().noise * (targets.std() if cls is Ridge else 1)
-        found.append(peers.Task(rows, targets, centres[-1].params, found[-1].optimum if found else None, noise))
+    model.fit(X, y)
+    rows, targets = centres[-1].data()
+    if sparse.issparse(rows):
+        rows.indices, rows.indptr = sparse.safely_cast_index_arrays(rows)
+    noise = model.noise * (targets.std() if cls is Ridge else 1)
+    precise = cls(noise=model.noise / 10_000, fit_intercept=cls is Ridge)
+    precise.fit(rows[:, :-1] if cls is Ridge else rows, targets)
+    found = [peers.Task(rows, targets, precise.release_.params, None, noise)]
+    for key in gone:
+        optimum = precise.delete(key).params
+        found.append(peers.Task(rows[precise.ids_], targets[precise.ids_], optimum, found[-1].optimum, noise))
     return found
 
 

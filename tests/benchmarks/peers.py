@@ -1,4 +1,8 @@
-"""scikit-learn's fastest way to the same objective and the same precision."""
+"""scikit-learn's fastest way to a refit.
+
+For logistic regression the intercept is a column of ones, and so is penalised. That is a slightly easier problem than
+ours, and lets liblinear compete, which is by far the fastest on sparse text.
+"""
 
 import time
 import warnings
@@ -14,7 +18,7 @@ SHARE_OF_NOISE = 0.0074
 
 
 class Task(NamedTuple):
-    """Encoded rows with no intercept's column. Preparing them is not timed."""
+    """Encoded rows with the intercept's column. Preparing them is not timed."""
 
     rows: object
     targets: np.ndarray
@@ -25,7 +29,7 @@ class Task(NamedTuple):
     def miss(self, params):
         """The distance from the optimum, over the one allowed. Columns of large values count in proportion."""
         squares = self.rows.power(2) if sparse.issparse(self.rows) else np.square(self.rows)
-        mean_squares = np.append(np.asarray(squares.mean(axis=0)).ravel(), 1)
+        mean_squares = np.asarray(squares.mean(axis=0)).ravel()
         scales = np.ldexp(1.0, np.maximum(np.frexp(mean_squares)[1], 0) // 2)
         allowed = SHARE_OF_NOISE * self.noise / np.sqrt((mean_squares / scales**2).sum())
         error = params - self.optimum
@@ -37,19 +41,20 @@ class Task(NamedTuple):
 def _fit(task, regression, solver, tol):
     """Seconds, and the distance from the optimum over the one allowed."""
     if regression:
+        rows = task.rows[:, :-1] if sparse.issparse(task.rows) else np.ascontiguousarray(task.rows[:, :-1])
         model = linear_model.Ridge(solver=solver, tol=tol, max_iter=5000)
     else:
+        rows = task.rows
         warm = task.start is not None
-        model = linear_model.LogisticRegression(solver=solver, tol=tol, warm_start=warm, max_iter=500)
+        model = linear_model.LogisticRegression(solver=solver, tol=tol, fit_intercept=False, warm_start=warm, max_iter=500)
         if warm:
-            model.coef_ = np.atleast_2d(task.start[:-1].T).copy()
-            model.intercept_ = np.atleast_1d(task.start[-1]).copy()
+            model.coef_ = np.atleast_2d(task.start.T).copy()
     started = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
-        model.fit(task.rows, task.targets)
+        model.fit(rows, task.targets)
     seconds = time.perf_counter() - started
-    found = np.column_stack([np.atleast_2d(model.coef_), model.intercept_]).T
-    return seconds, task.miss(found.reshape(task.optimum.shape))
+    found = np.append(model.coef_, model.intercept_) if regression else model.coef_.T.reshape(task.optimum.shape)
+    return seconds, task.miss(found)
 
 
 def fastest(tasks, regression, far=None):
@@ -62,7 +67,7 @@ def fastest(tasks, regression, far=None):
         solvers = ["lsqr", "sparse_cg"] if sparse.issparse(rows) else ["cholesky", "lsqr", "sparse_cg"]
     else:
         small = rows.shape[1] * outputs <= 1000
-        solvers = ["newton-cholesky"] * small + ["newton-cg", "lbfgs"]  # liblinear penalises the intercept
+        solvers = ["newton-cholesky"] * small + ["newton-cg", "lbfgs"] + ["liblinear"] * (outputs == 1)
     best = (np.inf, "none reached the precision")
     for solver in solvers:
         for tol in 10.0 ** -np.arange(4, 15):

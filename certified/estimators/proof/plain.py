@@ -33,7 +33,8 @@ def evaluate(objective: Objective, point: Array) -> Anchor:
     def sweep(first: int, end: int) -> tuple[Array, float]:
         return _sweep(objective.rows, objective.loss.kind, params, first, end, block, run, scores)
 
-    parts = shares(sweep, table.used, table.entries * (1 + 3 * (objective.loss.outputs > 1)))
+    effort = 1 if table.dense and objective.loss.outputs == 1 else 2.5
+    parts = shares(sweep, table.used, effort * table.entries + 8 * scores.size)
     gradient, square = parts[0]
     for other_gradient, other_square in parts[1:]:
         gradient += other_gradient

@@ -24,7 +24,7 @@ class Costs(NamedTuple):
         height, outputs = objective.shape
         size = height * outputs
         scores = table.used * outputs
-        lanes = 1 if outputs == 1 else 1.5 * math.ceil(outputs / 8)
+        lanes = (1 if table.dense else 2) if outputs == 1 else 2.5 * math.ceil(outputs / 8)
         plain = 50_000 + 0.3 * table.entries * lanes + 3 * scores + 6 * size
         compensated = 300_000 + 3 * table.entries * outputs + 60 * scores
         proving = 400_000 + scores * size * (2 + 0.02 * size) + 0.05 * size**3

@@ -40,9 +40,20 @@ class Descent:
         self._point = anchor.point
         self._gradient = anchor.gradient.ravel()
         self._scores = anchor.scores
+        self._onward: tuple[Anchor, Array, float] | None = None
+
+    def _catch_up(self) -> None:
+        """Go to the best point of the last step. That waits until it is needed, since most last steps end the search."""
+        if self._onward is not None:
+            trial, direction, length = self._onward
+            self._onward = None
+            self._point = _moved(self._point, direction, length, self._tier)
+            self._gradient = self._gradient + length * (trial.gradient.ravel() - self._gradient)
+            self._scores = _between(self._scores, trial.scores, length)
 
     def direction(self, precondition: Preconditioner, rescale: bool) -> Array:
         """With `rescale`, the preconditioner is right only up to a factor."""
+        self._catch_up()
         count = len(self._steps) if self._taken > _LONG_AFTER else min(len(self._steps), _SHORT_MEMORY)
         pairs = range(len(self._steps) - count, len(self._steps))
         vector = -self._gradient
@@ -73,14 +84,11 @@ class Descent:
             if not 0.7 < length < 1.5:
                 direction = length * direction
                 trial = self._evaluate(direction, 1.0)
-        change = trial.gradient.ravel() - self._gradient
-        self._remember(direction, change)
+        self._remember(direction, trial.gradient.ravel() - self._gradient)
         if curved or not 0 < length < 1e30:
             self._stand_at(trial)
         else:
-            self._point = _moved(self._point, direction, length, self._tier)
-            self._gradient = self._gradient + length * change
-            self._scores = _between(self._scores, trial.scores, length)
+            self._onward = trial, direction, length
         return True
 
     def _evaluate(self, direction: Array, length: float) -> Anchor:

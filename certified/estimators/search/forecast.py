@@ -37,6 +37,7 @@ class Forecast:
         self._undecided = 0.0  # cells, for each unit of the whitened gradient's length
         self._halvings = 1.0  # the factor by which the last release's steps were finer than the grid's
         self._age = 0
+        self._proved = False
 
     def attempt(self) -> tuple[float, float]:
         """Ask for a proof, unless it is hopeless. Returns the whitened gradient's length and its rounding error."""
@@ -54,6 +55,7 @@ class Forecast:
             enclosure, whitened = prover.try_anchor(objective.table.count)
         grid = prover.grid
         if prover.rounded is not None:
+            self._proved = True
             self._halvings = grid.sigma / prover.rounded.sigma
         if not whitened.norm < math.inf:  # the intercept has no proved curvature yet
             return _weighted_length(prover.anchor.gradient, np.ones(objective.shape)), 0.0
@@ -62,6 +64,15 @@ class Forecast:
         self._error = whitened.error
         self._undecided = cells_per_radius(prover, enclosure.lengths) * self._halvings
         return whitened.norm, whitened.error
+
+    def tolerance(self) -> float | None:
+        """By how much a Newton step should shorten the gradient, or None before the first proof."""
+        assert self._prover.anchor is not None
+        if self._lengths is None or not self._proved:
+            return None
+        norm = _weighted_length(self._prover.anchor.gradient, self._lengths) + 1e-300
+        # Beyond a point the step's own nonlinearity, which grows with its length, is all that is left.
+        return min(max(0.15 / (self._undecided * norm), min(0.03 * norm, 0.01)), 0.05)
 
     def _row_length(self, lengths: Array) -> float:
         """Of a typical whitened row."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -41,8 +41,20 @@ def _curvatures(objective: Objective, scores: Array) -> Array:
     return (1 - np.square(softmax(scores, axis=1)).sum(axis=1)) / (objective.loss.outputs - 1)
 
 
-def scaling(prover: Prover) -> Preconditioner:
+class Scaling(NamedTuple):
     """Centres the columns, and divides each by its curvature."""
+
+    means: Array
+    scales: Array
+    shared_scales: Array  # for a shift that all classes share
+
+    def __call__(self, gradient: Array) -> Array:
+        if len(gradient) == len(self.means):
+            return scale_one(gradient, self.means, self.scales)
+        return _scale(gradient.reshape(len(self.means), -1), *self)
+
+
+def scaling(prover: Prover) -> Scaling:
     objective = prover.objective
     outputs = objective.loss.outputs
     table = objective.table
@@ -57,7 +69,7 @@ def scaling(prover: Prover) -> Preconditioner:
     squares[-1] = total * objective.intercept
     scales = 1 / (squares + objective.penalty)
     shared_scales = 1 / (outputs * objective.stiffness + objective.penalty) if outputs > 1 else scales
-    return lambda gradient: _scale(gradient.reshape(objective.shape), means, scales, shared_scales)
+    return Scaling(means, scales, shared_scales)
 
 
 @summing
@@ -77,20 +89,27 @@ def _centred_squares(rows: Rows, slots: Any, weights: Array, means: Array) -> Ar
 
 
 @summing
+def scale_one(gradient: Array, means: Array, scales: Array) -> Array:
+    """A `Scaling` for one output."""
+    step = np.empty(len(gradient))
+    last = gradient[-1]
+    moved = 0.0
+    for row in range(len(step)):
+        step[row] = (gradient[row] - means[row] * last) * scales[row]
+        moved += means[row] * step[row]
+    step[-1] -= moved
+    return step
+
+
+@summing
 def _scale(gradient: Array, means: Array, scales: Array, shared_scales: Array) -> Array:
     height, outputs = gradient.shape
     step = np.empty(height * outputs)
-    if outputs == 1:
-        flat = gradient.reshape(-1)
-        last = flat[-1]
-        moved = 0.0
-        for row in range(height):
-            step[row] = (flat[row] - means[row] * last) * scales[row]
-            moved += means[row] * step[row]
-        step[-1] -= moved
-        return step
     # The shift that all classes share meets the stiffness alone, and no data.
-    shared = gradient.sum(axis=1) / outputs
+    shared = np.zeros(height)
+    for row in range(height):
+        for output in range(outputs):
+            shared[row] += gradient[row, output] / outputs
     for output in range(outputs):
         last = gradient[-1, output] - shared[-1]
         moved = 0.0

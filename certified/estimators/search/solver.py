@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from certified.estimators.proof.prover import BALLS, COMPENSATED, PLAIN, BadProposalError, Enclosure, Prover
-from certified.estimators.search import preconditioners, whitening
+from certified.estimators.search import newton_cg, preconditioners, whitening
 from certified.estimators.search.cost_model import Costs, Waste
 from certified.estimators.search.descent import Descent
 from certified.estimators.search.forecast import Forecast, avoidable, cells_per_radius
@@ -28,8 +28,9 @@ class Solver:
             self._point[0] = start
         self._costs = Costs.of(prover.objective)
         self._guess: preconditioners.Preconditioner | None = None  # from a Hessian, proved or not
-        self._scaling: preconditioners.Preconditioner | None = None  # for when there is none
+        self._scaling: preconditioners.Scaling | None = None  # for when there is none
         self._scaling_age = 0  # in passes
+        self._well_conditioned = True  # as far as conjugate gradients have shown
         self._collinear = False  # the last Hessian could not be proved
         self._waste = Waste(fresh=False)
         self._forecast = Forecast(prover)
@@ -163,15 +164,15 @@ class Solver:
                 step = None if prover.hessian is None else self._try_step()
             if prover.rounded is not None:
                 return
-            if step is not None and (descent.passes == 0 or progress.fast):
+            newton = self._newton_direction(tier, step, descent, progress)
+            if newton is not None:
                 descent = Descent(prover, tier)
-                direction = step.move.ravel()
+                direction = newton
             elif self._guess is not None:
                 direction = descent.direction(self._guess, rescale=False)
             else:
-                direction = descent.direction(
-                    self._current_scaling(descent), rescale=descent.score_change > 0.25 and descent.passes > 0
-                )
+                far = descent.passes > 0 and descent.score_change > 0.25
+                direction = descent.direction(self._current_scaling(descent), rescale=far)
             before = descent.passes
             if not descent.advance(direction):
                 return
@@ -181,7 +182,23 @@ class Solver:
             if norm <= error or progress.stalled(self._patience(descent)):
                 return
 
-    def _current_scaling(self, descent: Descent) -> preconditioners.Preconditioner:
+    def _newton_direction(self, tier: int, step: Enclosure | None, descent: Descent, progress: "_Progress") -> Array | None:
+        """A Newton step from the anchor, for as long as those converge fast. L-BFGS takes over when they do not."""
+        if descent.passes > 0 and not progress.fast:
+            return None
+        if step is not None:
+            return step.move.ravel()
+        if tier > PLAIN or self._guess is not None or not self._well_conditioned:
+            return None
+        tolerance = self._forecast.tolerance()
+        if tolerance is None or not newton_cg.suits(self.prover.objective):
+            return None
+        direction, products = newton_cg.step(self.prover, self._current_scaling(descent), tolerance)
+        self._well_conditioned = products < newton_cg.MOST_PRODUCTS
+        self._spent += products * self._costs.passes[PLAIN] / 4
+        return direction
+
+    def _current_scaling(self, descent: Descent) -> preconditioners.Scaling:
         """It is made again now and then, since the records' curvatures change."""
         self._scaling_age += 1
         far = 0 < descent.passes < 8 and descent.score_change > 1
