@@ -1,6 +1,7 @@
 """Work and memory stay in proportion, and what is past a limit is refused before it takes either."""
 
 import gc
+import sys
 import tracemalloc
 
 import numpy as np
@@ -41,6 +42,7 @@ def test_adding_and_deleting_huge_rows_leaves_no_error_and_grows_no_memory(estim
         for _ in range(pairs):
             model.add([[1e6, -1e6]], [1], ids="huge")
             assert_same(model.delete("huge"), first)
+        sys._clear_internal_caches()  # which keep the names of attributes that compiled code looks up
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
