@@ -9,7 +9,7 @@ from certified.estimators.proof.diagonal import Diagonal
 from certified.estimators.proof.grid import Grid
 from certified.estimators.proof.hessian import Hessian
 from certified.estimators.proof.objective import Anchor, Objective
-from certified.estimators.proof.prover import Prover
+from certified.estimators.proof.prover import Prover, _checked
 from tests.faults.planting import rewritten
 
 
@@ -198,3 +198,34 @@ without(
 )
 without("square_error_below", Grid.halvings, "square - square_error", "cells/halvings", leaving="square")
 without("square_error_above", Grid.halvings, "abs(square) + square_error", "cells/halvings", leaving="square")
+
+# What keeps the search from misleading the prover.
+without(
+    "check_that_a_points_parts_are_ordered",
+    _checked,
+    "not _ordered(point.reshape(len(point), -1))",
+    "sabotage",
+    leaving="not (np.abs(point) < 1e100).all()",
+)
+without(
+    "forgetting_of_a_stale_gram_matrix",
+    Prover._moved,
+    "self._gram: hessian.Gram | None = None",
+    "sabotage",
+    leaving="self._gram = getattr(self, '_gram', None)",
+)
+without(
+    "forgetting_of_a_stale_gradient",
+    Prover.evaluate,
+    "self._moved()",
+    "sabotage",
+    leaving="self._gram = self.exact = None",
+)
+without(
+    "forgetting_of_a_result_for_another_penalty",
+    Prover.repenalise,
+    "self._forget_results()",
+    "sabotage",
+    leaving="self._moved()",
+)
+without("wait_for_the_leverage", Hessian.__init__, "math.nan", "enclosure/step")

@@ -48,6 +48,8 @@ def after_a_step(kind: str, rng: Random) -> Iterator[Comparison]:
         problem.adopt(problem.whitening_basis())
         yield from compare(f"Newton's step from {distance} away")
         yield from compare(f"no step from {distance} away", share=0.0)
+        prover.adopt(problem.whitening_basis(), by_rows=True)
+        yield from compare(f"a step from {distance} away, before the leverage is measured")
 
     anchor_at(0.0)
     basis = problem.whitening_basis()
@@ -171,21 +173,24 @@ class _Saboteur:
 def sabotaged(kind: str, rng: Random) -> Iterator[Comparison]:
     saboteur = _Saboteur(kind, rng)
     prover = saboteur.problem.prover
-    published: list[object] = []
+    checked = None  # the last result, unless the records have changed since
+    releases = 0
     for number in range(120):
         with np.errstate(all="ignore"):
             if number % 40 == 39:
                 saboteur.edit()
+                checked = None
             elif rng.random() < 0.75:
                 saboteur.move()
             else:
                 saboteur.rebase()
             enclosure = saboteur.attempt()
         yield from _contains(saboteur.problem, enclosure, saboteur.optimum, f"the enclosure of attempt {number}")
-        if prover.rounded is not None and not any(prover.rounded is each for each in published):
-            published.append(prover.rounded)
+        if prover.rounded is not None and prover.rounded is not checked:
+            checked = prover.rounded
+            releases += 1
             yield must(is_due(prover, saboteur.precise, saboteur.optimum), f"attempt {number} gives the right cells")
-    if not published:
+    if not releases:
         raise Inconclusive("the saboteur never got a release, so none was checked")
 
 
@@ -201,6 +206,6 @@ CLAIMS = [
     ),
     sampled("estimator-enclosure/anchor", _ENCLOSED.format("with no Hessian"), at_the_anchor),
     sampled(
-        "estimator-sabotage", "A search with wrong points, bases and steps cannot publish a wrong cell.", sabotaged, 2
+        "estimator-sabotage", "A search with wrong points, bases and steps cannot publish a wrong cell.", sabotaged, 4
     ),
 ]
