@@ -75,7 +75,8 @@ def requests(subject: Subject) -> Iterator[Comparison]:
     bad_batches = {
         "an unknown id": lambda: model.delete([0, new]),
         "an id twice": lambda: model.delete([0, 0]),
-        "a NaN": lambda: model.add(np.array([game.row, game.row * math.nan]), labels, ids=[new, new + 1]),
+        # Not a NaN, which an unlearner may take for a blank cell.
+        "an infinity": lambda: model.add(np.array([game.row, game.row + math.inf]), labels, ids=[new, new + 1]),
         "an id in use": lambda: model.add(np.array([game.row] * 2), labels, ids=[new, 0]),
     }
     for what, request in bad_batches.items():
