@@ -26,7 +26,7 @@ def choose_layout(
     first = next(iter(matrices()))
     sample = first[:: first.shape[0] // _SAMPLE + 1]
     if isinstance(sample, np.ndarray):
-        dense = np.count_nonzero(sample) >= _DENSE_SHARE * sample.size
+        dense = bool(np.count_nonzero(sample) >= _DENSE_SHARE * sample.size)
         full = np.flatnonzero(sample.all(axis=0)) if len(sample) else np.arange(0)
     else:
         dense = width <= _WIDEST_MADE_DENSE and sample.nnz > _DENSE_SHARE * sample.shape[0] * width
@@ -49,7 +49,7 @@ def choose_layout(
     shifts = np.zeros(len(columns) + spares)
     shifts[columns.searchsorted(far)] = shift
     columns = np.append(columns, np.full(spares, -1))
-    return Layout(bool(dense), columns, shifts), entries
+    return Layout(dense, columns, shifts), entries
 
 
 def _dense_columns(matrix: Matrix, columns: Any) -> Array:

@@ -20,11 +20,22 @@ _TAYLOR = np.array([complex(each, each - Fraction(float(each))) for each in _INV
 
 
 @inlined
+def bits_of(value: float) -> int:
+    """Floats that are not negative are ordered as their bits are, and a maximum of integers vectorises."""
+    return np.float64(value).view(np.int64)  # type: ignore[return-value]
+
+
+@inlined
+def from_bits(bits: int) -> float:
+    return np.int64(bits).view(np.float64)
+
+
+@inlined
 def _power_of_two(x: float) -> tuple[float, float]:
     """The whole number k that is nearest to x/log 2, and 2^k."""
     rounded = x * (1 / _LOG_2.real) + _ROUNDER
-    bits = (np.float64(rounded).view(np.int64) + 1023) << 52
-    return rounded - _ROUNDER, np.int64(bits).view(np.float64)
+    bits = (bits_of(rounded) + 1023) << 52
+    return rounded - _ROUNDER, from_bits(bits)
 
 
 @inlined

@@ -27,7 +27,7 @@ def residual_error(unit: float, score_error: float, curvature: float, own_units:
     return curvature * score_error + own_units * unit * math.sqrt(weight)
 
 
-def sum_error(unit: float, chain: int, size: float) -> float:
+def sum_error(unit: float, chain: float, size: float) -> float:
     """(3) The error of a sum of products whose sizes add up to `size`, if no term meets more than `chain` additions."""
     return (chain + 3) * unit * size
 

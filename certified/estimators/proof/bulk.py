@@ -7,6 +7,7 @@ Multiples of one unit add up without rounding. Two such *bins* take in all but t
 import numpy as np
 
 from certified.estimators.compiled import inlined, kernel
+from certified.estimators.proof.arithmetic import bits_of, from_bits
 from certified.estimators.proof.instructions import fma
 from certified.lifecycle.inputs import Array
 
@@ -29,13 +30,13 @@ def sums(block: Array, shift: Array, out: Array) -> None:
     count, width = block.shape
     largest = np.zeros(width, np.int64)
     for row in range(count):
-        for column in range(width):  # floats that are not negative are ordered as their bits are
-            largest[column] = max(largest[column], np.float64(abs(block[row, column] + shift[column])).view(np.int64))
+        for column in range(width):
+            largest[column] = max(largest[column], bits_of(abs(block[row, column] + shift[column])))
     ceilings = np.empty(width)  # powers of two
     splitters = np.empty(width)
     square_splitters = np.empty(width)
     for column in range(width):
-        ceilings[column] = 2 * np.int64(largest[column] & -(1 << 52)).view(np.float64)
+        ceilings[column] = 2 * from_bits(largest[column] & -(1 << 52))
         splitters[column] = ceilings[column] * (1.5 * 2.0**52 * _BIN)
     first = np.zeros(width)
     second = np.zeros(width)

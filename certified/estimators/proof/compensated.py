@@ -19,6 +19,7 @@ _RUN_ROWS = 2048
 
 @kernel
 def _apply(operation: int, left: Any, right: Any) -> Any:
+    """The operations are numbered in the order of `Arithmetic`'s fields."""
     out = np.empty(len(left), np.complex128)
     if operation == 0:
         for place in range(len(out)):
@@ -45,7 +46,7 @@ def _elementwise(operation: int) -> Any:
     return apply
 
 
-PAIRS = Arithmetic(*map(_elementwise, range(4)), rounded=np.real)
+PAIRS = Arithmetic(_elementwise(0), _elementwise(1), _elementwise(2), _elementwise(3), rounded=np.real)
 
 
 def penalty_gradient(arithmetic: Arithmetic, objective: Objective, params: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certified.estimators.compiled import inlined, kernel
-from certified.estimators.proof.arithmetic import divide
+from certified.estimators.proof.arithmetic import bits_of, divide, from_bits
 from certified.estimators.proof.bounds import UNIT
 from certified.estimators.proof.tally import moments
 from certified.lifecycle.inputs import Array
@@ -75,7 +75,7 @@ def offset(salt: int, columns: Any, row: int, output: int) -> float:
 @inlined
 def _truncated(value: float, bits: int) -> float:
     """A positive value with this many bits after its first."""
-    return np.int64(np.float64(value).view(np.int64) & -(1 << (52 - bits))).view(np.float64)
+    return from_bits(bits_of(value) & -(1 << (52 - bits)))
 
 
 @kernel

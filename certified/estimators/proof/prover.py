@@ -115,7 +115,8 @@ class Prover:
         if self.anchor is not None:
             change = (penalty - self.objective.penalty)[:, None] * self.anchor.point[0]
             self.anchor.gradient += change
-            self.anchor.error += bounds.sum_error(UNIT, 1, np.abs(change) + np.abs(self.anchor.gradient)).sum(axis=1)
+            sizes = (np.abs(change) + np.abs(self.anchor.gradient)).sum(axis=1)
+            self.anchor.error += bounds.sum_error(UNIT, 1, 1.0) * sizes
         if self.hessian is not None:
             self.hessian.repenalise(penalty)
         self.objective = self.objective._replace(penalty=penalty)
@@ -243,6 +244,7 @@ class Prover:
         residual_shift = SLACK * bounds.residual_shift(whitened.norm + whitened.error, curvature.lowest())
         by_residuals = not self.objective.loss.curvature_rate
         halvings = 0
+        located: tuple[Any, Array] | None
         if self.exact is None:
             if by_residuals:
                 halvings = cells.halvings(anchor.residual_square, anchor.residual_square_error, residual_shift)

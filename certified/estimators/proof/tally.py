@@ -9,7 +9,7 @@ import numpy as np
 
 from certified.estimators.compiled import inlined, kernel
 from certified.estimators.proof import bulk
-from certified.estimators.proof.arithmetic import add, divide, exact_product, multiply
+from certified.estimators.proof.arithmetic import add, bits_of, divide, exact_product, multiply
 from certified.estimators.proof.rows import Rows, column_of
 from certified.estimators.proof.table import Table
 from certified.estimators.threads import shares
@@ -90,13 +90,13 @@ def _carry(limbs: Any, column: int) -> None:
 @inlined
 def _split(value: float, fraction_limbs: int) -> tuple[int, int, int, int, int]:
     """A value's first limb, its size in three limbs from there, and its sign."""
-    bits = np.float64(value).view(np.int64)
+    bits = bits_of(value)
     mantissa = (bits & (2**52 - 1)) | 2**52
     position = ((bits >> 52) & 2047) - 1075 + _BITS * fraction_limbs  # of the mantissa's last bit
     if position < 0:
         mantissa >>= min(-position, 63)
         position = 0
-    limb = np.intp(np.uint32(position) // np.uint32(_BITS))
+    limb = int(np.int64(np.uint32(position) // np.uint32(_BITS)))
     offset = position - _BITS * limb
     low = (mantissa << offset) & _MASK
     middle = (mantissa >> (_BITS - offset)) & _MASK

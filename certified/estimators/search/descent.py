@@ -1,12 +1,14 @@
 """L-BFGS with line searches that need no pass over the records."""
 
 import math
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
 from certified.estimators.compiled import kernel, summing
 from certified.estimators.proof import losses
-from certified.estimators.proof.arithmetic import add
+from certified.estimators.proof.arithmetic import add, bits_of, from_bits
 from certified.estimators.proof.objective import Anchor
 from certified.estimators.proof.prover import BALLS, Prover
 from certified.estimators.search.preconditioners import Preconditioner
@@ -18,6 +20,12 @@ _LONG_AFTER = 12  # steps
 _QUADRATIC = 0.25  # the largest change to a score over which the objective counts as quadratic
 
 
+class _Pair(NamedTuple):
+    step: Array
+    change: Array  # of the gradient
+    curvature: float  # their product
+
+
 class Descent:
     """Stands at a point whose gradient and scores are interpolated between passes.
 
@@ -27,9 +35,7 @@ class Descent:
     def __init__(self, prover: Prover, tier: int) -> None:
         self._prover = prover
         self._tier = tier
-        self._steps: list[Array] = []
-        self._changes: list[Array] = []
-        self._curvatures: list[float] = []
+        self._pairs: deque[_Pair] = deque(maxlen=_MEMORY)
         self._taken = 0
         self.passes = 0
         self.score_change = math.inf  # in the last step
@@ -54,17 +60,15 @@ class Descent:
     def direction(self, precondition: Preconditioner, rescale: bool) -> Array:
         """With `rescale`, the preconditioner is right only up to a factor."""
         self._catch_up()
-        count = len(self._steps) if self._taken > _LONG_AFTER else min(len(self._steps), _SHORT_MEMORY)
-        pairs = range(len(self._steps) - count, len(self._steps))
+        pairs = list(self._pairs)[-(_MEMORY if self._taken > _LONG_AFTER else _SHORT_MEMORY) :]
         vector = -self._gradient
-        weights = [
-            _project(vector, self._steps[pair], self._changes[pair], self._curvatures[pair]) for pair in reversed(pairs)
-        ]
+        weights = [_project(vector, *pair) for pair in reversed(pairs)]
         vector = precondition(vector)
-        if rescale and count:
-            vector *= self._curvatures[-1] / max(_dot(self._changes[-1], precondition(self._changes[-1])), 1e-300)
+        if rescale and pairs:
+            last = pairs[-1]
+            vector *= last.curvature / max(_dot(last.change, precondition(last.change)), 1e-300)
         for pair, weight in zip(pairs, reversed(weights), strict=True):
-            _restore(vector, self._steps[pair], self._changes[pair], self._curvatures[pair], weight)
+            _restore(vector, *pair, weight)
         return vector
 
     def advance(self, direction: Array) -> bool:
@@ -99,9 +103,7 @@ class Descent:
         self._taken += 1
         curvature = _dot(step, change)
         if curvature > 1e-300:
-            for kept, new in ((self._steps, step), (self._changes, change), (self._curvatures, curvature)):
-                kept.append(new)  # type: ignore[attr-defined]
-                del kept[:-_MEMORY]  # type: ignore[attr-defined]
+            self._pairs.append(_Pair(step, change, curvature))
 
     def _line_search(self, direction: Array, end_scores: Array, slope: float, end_slope: float) -> float:
         """A length at which the slope is about 0. Scores are linear in the length, so the rows are not read."""
@@ -186,20 +188,19 @@ def _between(start: Array, end: Array, length: float) -> Array:
 
 @kernel
 def _largest_change(start: Array, end: Array, live: Array) -> float:
-    """Floats that are not negative are ordered as their bits are, and a maximum of integers vectorises."""
     outputs = start.shape[1]
     flat_start = start.reshape(-1)
     flat_end = end.reshape(-1)
     largest = 0
     if outputs == 1:
         for slot in range(len(live)):
-            largest = max(largest, np.float64(abs(flat_end[slot] - flat_start[slot]) * live[slot]).view(np.int64))
+            largest = max(largest, bits_of(abs(flat_end[slot] - flat_start[slot]) * live[slot]))
     else:
         for slot in range(len(live)):
             for output in range(outputs):
                 change = abs(end[slot, output] - start[slot, output]) * live[slot]
-                largest = max(largest, np.float64(change).view(np.int64))
-    return np.int64(largest).view(np.float64)
+                largest = max(largest, bits_of(change))
+    return from_bits(largest)
 
 
 @summing

@@ -48,7 +48,7 @@ class Scaling(NamedTuple):
     scales: Array
     shared_scales: Array  # for a shift that all classes share
 
-    def __call__(self, gradient: Array) -> Array:
+    def apply(self, gradient: Array) -> Array:
         if len(gradient) == len(self.means):
             return scale_one(gradient, self.means, self.scales)
         return _scale(gradient.reshape(len(self.means), -1), *self)
@@ -157,10 +157,10 @@ def sampled_inverse(prover: Prover) -> Preconditioner:
     inverse = _invert(matrix, diagonal)
     shared_scales = 1 / (outputs * objective.stiffness + objective.penalty) if outputs > 1 else 0 * spreads
 
-    def product(vector: Array, first: int, end: int) -> Array:
+    def product(vector: Any, first: int, end: int) -> Any:
         # Later rows of a triangle are shorter.
         first, end = (size - int(size * np.sqrt(1 - each / size)) for each in (first, end))
-        found = np.zeros(size, np.float32)
+        found: Any = np.zeros(size, np.float32)
         triangular.add_symmetric_times(found, inverse, vector, first, end)
         return found
 
@@ -171,7 +171,7 @@ def sampled_inverse(prover: Prover) -> Preconditioner:
         vector = ((gradient - means[:, None] * gradient[-1]) / spreads[:, None]).T.ravel()
         largest = np.abs(vector).max() + 1e-300
         vector = (vector / largest).astype(np.float32)
-        found = sum(shares(lambda first, end: product(vector, first, end), size, size * size / 4))
+        found: Any = sum(shares(lambda first, end: product(vector, first, end), size, size * size / 4))
         step = found.reshape(outputs, height).T * (largest / spreads[:, None])
         step[-1] -= (means[:, None] * step).sum(axis=0)
         step -= step.mean(axis=1, keepdims=True) * (outputs > 1)
@@ -180,7 +180,7 @@ def sampled_inverse(prover: Prover) -> Preconditioner:
     return apply
 
 
-def _sampled_hessian(prover: Prover, means: Array, spreads: Array) -> Array:
+def _sampled_hessian(prover: Prover, means: Array, spreads: Array) -> Any:
     """Of the loss alone. Both triangles are filled."""
     objective = prover.objective
     table = objective.table
@@ -200,7 +200,7 @@ def _sampled_hessian(prover: Prover, means: Array, spreads: Array) -> Array:
         weights = live * chances[one] * chances[other]
         kept = _inclusion(weights, SAMPLE_ROWS * height)
         slots = np.flatnonzero(rng.random(len(kept)) < kept)
-        rows = np.empty((len(slots), height), np.float32)
+        rows: Any = np.empty((len(slots), height), np.float32)
         roots = np.sqrt(weights[slots] / kept[slots])
         _standardise(table.rows, slots, roots, means, 1 / spreads, objective.intercept, rows)
         block = np.zeros((height, height), np.float32)

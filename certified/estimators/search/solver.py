@@ -172,7 +172,7 @@ class Solver:
                 direction = descent.direction(self._guess, rescale=False)
             else:
                 far = descent.passes > 0 and descent.score_change > 0.25
-                direction = descent.direction(self._current_scaling(descent), rescale=far)
+                direction = descent.direction(self._current_scaling(descent).apply, rescale=far)
             before = descent.passes
             if not descent.advance(direction):
                 return
@@ -182,7 +182,9 @@ class Solver:
             if norm <= error or progress.stalled(self._patience(descent)):
                 return
 
-    def _newton_direction(self, tier: int, step: Enclosure | None, descent: Descent, progress: "_Progress") -> Array | None:
+    def _newton_direction(
+        self, tier: int, step: Enclosure | None, descent: Descent, progress: "_Progress"
+    ) -> Array | None:
         """A Newton step from the anchor, for as long as those converge fast. L-BFGS takes over when they do not."""
         if descent.passes > 0 and not progress.fast:
             return None

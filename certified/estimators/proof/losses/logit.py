@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from certified.estimators.compiled import kernel
-from certified.estimators.proof.arithmetic import LOWEST_EXPONENT, exp
+from certified.estimators.proof.arithmetic import LOWEST_EXPONENT, bits_of, exp, from_bits
 from certified.estimators.proof.losses.base import Arithmetic, Loss
 from certified.lifecycle.inputs import Array
 
@@ -33,14 +33,14 @@ def factor(scores: Array, out: Array) -> None:
 
 @kernel
 def drift(scores: Array, reference: Array, live: Array) -> float:
-    # The curvature depends on a score's size alone. Floats that are not negative are ordered as their bits are.
+    # The curvature depends on a score's size alone.
     flat_scores = scores.reshape(-1)
     flat_reference = reference.reshape(-1)
     largest = 0
     for record in range(len(live)):
         change = max(-abs(flat_scores[record]), LOWEST_EXPONENT) - max(-abs(flat_reference[record]), LOWEST_EXPONENT)
-        largest = max(largest, np.float64(abs(change) * live[record]).view(np.int64))
-    return np.int64(largest).view(np.float64)
+        largest = max(largest, bits_of(abs(change) * live[record]))
+    return from_bits(largest)
 
 
 def _precisely(arithmetic: Arithmetic, scores: Any, targets: Array) -> tuple[Any, Any]:
