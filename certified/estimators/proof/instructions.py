@@ -1,10 +1,13 @@
 """Processor instructions that numba has no name for: a fused multiply-add, and arithmetic on eight numbers at once."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
+from numba.extending import models, register_model
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -27,7 +27,7 @@ class Rows(NamedTuple):
 @inlined
 def column_of(indices: Any, dense: bool, start: int, entry: int) -> int:
     """The column of `values[entry]`, in the row that begins at `start`."""
-    return entry - start if dense else np.intp(indices[np.uintp(entry)])
+    return entry - start if dense else int(np.intp(indices[np.uintp(entry)]))
 
 
 @summing
