@@ -49,6 +49,7 @@ class Design:
         self._plan = plan
         self._loss = loss
         self._encoder: Encoder | None = None
+        self._is_number: Any = None  # for each column of the design and for a spare, once it is needed
         self.schema = records.schema
         if not records.marks and not self.schema.wordy:
             self._start(records.table, guide)
@@ -78,6 +79,7 @@ class Design:
         self._remove(leaving)
         if encoder.schema.terms is not self.schema.terms:
             self.table.relabel(encoder.schema.new_places(self.schema), encoder.schema.columns)
+            self._is_number = None
         self.schema = encoder.schema
         rows = encoder.rows(coming) if coming else None
         if is_mostly_empty(self.table) or (coming and not self.table.admits(rows)):
@@ -115,6 +117,7 @@ class Design:
     def _encode_all(self, guide: LinearRelease | None) -> None:
         assert self._encoder is not None
         schema = self.schema = self._encoder.schema
+        self._is_number = None
         slots = list(self._encoder.census.held)
         rows = self._encoder.rows(slots)
         layout, entries = choose_layout(
@@ -150,14 +153,17 @@ class Design:
         columns = self.table.columns
         if self._encoder is None:
             return standardising(self.engine.tally.moments()[1][:-1])
-        by_design = inverse_frequencies(schema, self._encoder.census)
-        # A spare column, whose number is −1, will most likely be taken by a rare word.
-        factors = np.append(by_design, by_design.min(initial=1.0))[columns]
-        if not self._plan.standardize:
+        factors = np.ones(len(columns))
+        if schema.text:
+            by_design = inverse_frequencies(schema, self._encoder.census)
+            # A spare column, whose number is −1, will most likely be taken by a rare word.
+            factors = np.append(by_design, by_design.min(initial=1.0))[columns]
+        if not self._plan.standardize or len(schema.wordy) == schema.width:
             return factors
-        is_number = np.zeros(schema.columns + 1, bool)
-        is_number[schema.number_places] = True
-        return np.where(is_number[columns], standardising(self.engine.tally.moments()[1][:-1]), factors)
+        if self._is_number is None:
+            self._is_number = np.zeros(schema.columns + 1, bool)
+            self._is_number[schema.number_places] = True
+        return np.where(self._is_number[columns], standardising(self.engine.tally.moments()[1][:-1]), factors)
 
 
 def _array(slots: list[int]) -> Any:

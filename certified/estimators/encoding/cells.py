@@ -57,11 +57,29 @@ def _positions(matrix: Matrix, chosen: Any) -> tuple[Any, Any]:
 def read_frame(frame: Frame, kinds: Sequence[Kind], keep_sparse: bool) -> Cells:
     """A frame whose columns are of these kinds, in this order."""
     names = frame.columns
-    objects = _few_rows(frame, kinds)
-    if objects is None:
-        numbers, wordy = _by_column(frame, kinds, keep_sparse)
-    else:
-        numbers, wordy = _by_cell(objects, kinds, names)
+    # Python's own dates and durations have a shorter range, and round another way.
+    if len(frame) > _FEW_ROWS or frame.implementation.is_pandas() or "date" in kinds or "duration" in kinds:
+        return _joined(*_by_column(frame, kinds, keep_sparse), names)
+    objects = np.fromiter(chain.from_iterable(frame.rows()), object).reshape(-1, len(kinds))
+    return _joined(*_by_cell(objects, kinds, names), names)
+
+
+def is_short_pandas_frame(X: Any, names: Sequence[object]) -> bool:
+    """With these columns, in this order."""
+    pandas = nw.dependencies.get_pandas()  # None unless it has been imported
+    is_pandas = pandas is not None and isinstance(X, pandas.DataFrame)
+    return is_pandas and len(X) <= _FEW_ROWS and tuple(X.columns.tolist()) == names
+
+
+def read_short_pandas_frame(X: Any, kinds: Sequence[Kind], names: Sequence[object]) -> Cells:
+    """As `read_frame`, for the usual request. Merely to wrap the frame in narwhals would take as long."""
+    objects = X.to_numpy(object)
+    objects = np.where(nw.dependencies.get_pandas().isna(objects), None, objects)
+    return _joined(*_by_cell(objects, kinds, names), names)
+
+
+def _joined(numbers: Matrix, wordy: list[list[str]], names: Sequence[object]) -> Cells:
+    """`wordy` has the terms of each column of strings."""
     cells = read_matrix(numbers, names)
     if not wordy:
         return cells
@@ -69,18 +87,6 @@ def read_frame(frame: Frame, kinds: Sequence[Kind], keep_sparse: bool) -> Cells:
     if cells.marks is not None:
         marks = list(map(tuple.__add__, marks, cells.marks))
     return Cells(cells.numbers, marks)
-
-
-def _few_rows(frame: Frame, kinds: Sequence[Kind]) -> Any:
-    """A short frame as an array of objects with None for a blank, or else None."""
-    if len(frame) > _FEW_ROWS:
-        return None
-    if frame.implementation.is_pandas():
-        objects = frame.to_native().to_numpy(object)
-        return np.where(nw.get_native_namespace(frame).isna(objects), None, objects)
-    if "date" in kinds or "duration" in kinds:  # Python's own types have a shorter range, and round another way
-        return None
-    return np.fromiter(chain.from_iterable(frame.rows()), object).reshape(-1, len(kinds))
 
 
 def _by_cell(objects: Any, kinds: Sequence[Kind], names: Sequence[object]) -> tuple[Matrix, list[list[str]]]:

@@ -8,13 +8,11 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain
 
-import numpy as np
-
 from certified.estimators.encoding.terms import Marks, is_blank
-from certified.lifecycle.inputs import Array
 
 FEWEST_TO_AVERAGE = 5  # the mean of fewer people's values is too near to being somebody's
 _FRACTION_BITS = 200  # a value is cut off below 2^−200
+_SCALE = 2.0**_FRACTION_BITS
 
 
 class Census:
@@ -140,8 +138,8 @@ class Moments:
         self._sum = 0
         self._squares = 0
 
-    def update(self, values: Array, sign: int) -> None:
-        whole = list(map(int, np.ldexp(values, _FRACTION_BITS).tolist()))
+    def update(self, values: list[float], sign: int) -> None:
+        whole = [int(value * _SCALE) for value in values]
         self._sum += sign * sum(whole)
         self._squares += sign * int(math.sumprod(whole, whole))
 

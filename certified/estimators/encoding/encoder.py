@@ -10,7 +10,7 @@ import numpy as np
 from certified.estimators.encoding.census import Census, Moments
 from certified.estimators.encoding.schema import Schema
 from certified.estimators.encoding.terms import Marks, Terms, column_of
-from certified.lifecycle.inputs import Array, Matrix
+from certified.lifecycle.inputs import Matrix
 
 _CHUNK = 2**13  # records are read this many at a time
 
@@ -101,11 +101,11 @@ def _toggled(terms: tuple[str, ...], crossed: set[str]) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _columns(numbers: Matrix, columns: list[int]) -> list[Array]:
+def _columns(numbers: Matrix, columns: list[int]) -> list[list[float]]:
     """The values of each column, perhaps without its zeros."""
     if isinstance(numbers, np.ndarray):
-        return list(numbers.T[columns])
+        return numbers.T[columns].tolist()
     order = np.argsort(numbers.indices)
-    values = numbers.data[order]
+    values = numbers.data[order].tolist()
     starts, ends = numbers.indices[order].searchsorted([columns, np.add(columns, 1)]).tolist()
     return list(map(values.__getitem__, map(slice, starts, ends)))

@@ -40,7 +40,7 @@ def inverse_frequencies(schema: Schema, census: Census) -> Array:
             words = words[:-1]
         if not words:
             continue
-        counts = np.fromiter(map(census.records.__getitem__, words), np.int64, len(words))
+        counts = np.fromiter(map(census.records.get, words), np.int64, len(words))
         squares = (256 + _LN_2 * (len(census.held).bit_length() - np.frexp(counts)[1].astype(np.int64))) ** 2
         typical = _coarse(np.array(int(squares @ counts) / int(counts.sum())))
         factors[start : start + len(words)] = typical / squares

@@ -3,15 +3,22 @@
 import dataclasses
 import json
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, repeat
+from itertools import accumulate, chain, compress, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from certified.estimators.encoding.cells import Cells, read_frame, read_matrix
+from certified.estimators.encoding.cells import (
+    Cells,
+    is_short_pandas_frame,
+    read_frame,
+    read_matrix,
+    read_short_pandas_frame,
+)
 from certified.estimators.encoding.kinds import column_kinds, has_sparse_columns
 from certified.estimators.encoding.quantities import WORDY, Kind
 from certified.estimators.encoding.terms import (
@@ -27,6 +34,8 @@ from certified.estimators.encoding.terms import (
 )
 from certified.lifecycle.frames import Names, aligned, as_frame, column_names, is_frame
 from certified.lifecycle.inputs import Array, Matrix, features, with_intercept
+
+_SMALL = 2**12  # entries of a design, below which an array is quicker to make than a sparse matrix
 
 
 class Run(NamedTuple):
@@ -61,6 +70,8 @@ class Schema:
         places: ClassVar[dict[str, int]]  # each term's column in the design
         columns: ClassVar[int]  # of the design, without the intercept's
         dense: ClassVar[bool]
+        _uneven: ClassVar[Any]  # the caller's columns that do not have just one in the design
+        _offsets: ClassVar[Any]  # how far the columns are moved that come after so many of those
 
     @classmethod
     def empty(cls, X: Any, intercept: bool, task: str, text: Names) -> "Schema":
@@ -101,7 +112,12 @@ class Schema:
             runs[column] = Run(terms, start)
             places.update(zip(terms, range(start, start + len(terms)), strict=True))
         columns = self.width - len(wordy) + len(places)
+        extra = Counter({column: len(run.terms) for column, run in runs.items()})
+        extra.subtract(wordy)
+        uneven = sorted(extra)
         self.__dict__.update(
+            _uneven=np.array(uneven, np.intp),
+            _offsets=np.array([0, *accumulate(map(extra.__getitem__, uneven))]),
             wordy=wordy,
             text=[column for column, kind in kinds if kind == "text"],
             runs=runs,
@@ -125,9 +141,7 @@ class Schema:
         return self._places_of(self.number_columns)
 
     def _places_of(self, columns: Any) -> Any:
-        terms_before = np.cumsum([0, *(len(run.terms) for run in self.runs.values())])
-        after_terms = columns + terms_before[np.searchsorted(list(self.runs), columns)]
-        return after_terms - np.searchsorted(self.wordy, columns)
+        return columns + self._offsets[self._uneven.searchsorted(columns)]
 
     def new_places(self, old: "Schema") -> Any:
         """Where this design has each column of an `old` one with other terms, or −1."""
@@ -165,6 +179,8 @@ class Schema:
             if self.kinds is not None:
                 raise ValueError(f"X must be a DataFrame with {self.width} columns, since some are not plain numbers")
             return read_matrix(features(X, self.width))
+        if self.kinds and self.names and is_short_pandas_frame(X, self.names):
+            return read_short_pandas_frame(X, self.kinds, self.names)
         frame = as_frame(aligned(X, self.names))
         if (width := frame.shape[1]) != self.width:
             raise ValueError(f"X has {width} features, but model is expecting {self.width} features as input")
@@ -194,6 +210,10 @@ class Schema:
             entries += self._entries(terms, centres)
         rows, places, values = map(np.concatenate, zip(*entries, strict=True))
         order = np.flatnonzero((places >= 0) & (values != 0))
+        if numbers.shape[0] * self.columns <= _SMALL:
+            design = np.zeros((numbers.shape[0], self.columns))
+            design[rows[order], places[order]] = values[order]
+            return design
         order = order[np.argsort((rows * self.columns + places)[order], kind="stable")]
         starts = rows[order].searchsorted(np.arange(numbers.shape[0] + 1))
         return sparse.csr_array((values[order], places[order], starts), shape=(numbers.shape[0], self.columns))
