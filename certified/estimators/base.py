@@ -241,7 +241,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         design = self._new_design(state, warm=False)
         if not design.solve():
             raise CertificationError(
-                "the optimum could not be located precisely enough to round it. Strengthen the penalty, drop columns "
+                "the optimum could not be located precisely enough to round it. Pass standardize=True, drop columns "
                 "that repeat others, or divide columns of very large values by a constant"
             )
         return self._outcome(state, design, refit=True)

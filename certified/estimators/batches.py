@@ -11,6 +11,7 @@ from certified.estimators.plan import Plan
 from certified.estimators.records import Batch
 from certified.estimators.weights import read_weights
 from certified.lifecycle.frames import as_frame, is_frame
+from certified.lifecycle.index import refuse_misaligned
 from certified.lifecycle.inputs import features
 
 
@@ -29,6 +30,7 @@ def read_records(
     """`several_targets` says whether the estimator takes them. Unless `fitting`, their number must be the schema's."""
     labels = read_labels(y, schema.classes, several_targets)
     count = len(labels if schema.classes is None else labels[1])
+    refuse_misaligned("sample_weight", sample_weight, X, y)
     weights = read_weights(sample_weight, count)
     if weightless := plan.weightless_classes:
         counted = np.array([label not in weightless for label in labels[0]], bool)

@@ -10,7 +10,7 @@ from certified.interface import Cost
 from certified.lifecycle.files import SeenFiles
 from certified.lifecycle.frames import Label, Names
 from certified.lifecycle.ids import distinct_ids
-from certified.lifecycle.index import Arrivals, By, Labels, refuse_row
+from certified.lifecycle.index import Arrivals, By, Labels, refuse_misaligned, refuse_row
 from certified.lifecycle.inputs import Id, Ids
 from certified.lifecycle.lock import exclusive
 from certified.lifecycle.saving import Saveable
@@ -72,8 +72,8 @@ class Keeper[R: Release](Saveable):
         ids : int, str, uuid.UUID or an iterable of them
             The records' ids, as `ids_` lists them.
         by : {"label", "position"}, optional
-            Needed only for records that came with a pandas index and no ids. "label" reads `ids` as labels of that
-            index. "position" reads them as the row numbers in `ids_`, which no deletion shifts.
+            Needed only for records that came with no ids, and with a pandas index or integer subjects. "label" reads
+            `ids` as labels of that index. "position" reads them as the row numbers in `ids_`, which no deletion shifts.
 
         Returns
         -------
@@ -92,6 +92,11 @@ class Keeper[R: Release](Saveable):
         if type(ids) not in (int, str, list):
             refuse_row(ids, self._column_names(state))
         keys = state.index_labels.resolve(ids, by, lambda: state.records.ids)
+        if by is None and state.subjects.kind is int and state.subjects.numbered and int in map(type, keys):
+            raise ValueError(
+                "a number could be a subject or a row number, since the subjects are integers and fit was given no "
+                "ids. Use `forget` for a subject, and delete(..., by='position') for the row numbers in `ids_`"
+            )
         return self._serve(state, state.records.removal(keys), started)
 
     @exclusive
@@ -209,12 +214,18 @@ class Keeper[R: Release](Saveable):
     @staticmethod
     def _arrivals(X: Any, y: Any, ids: Ids | None, subjects: Any, count: int, state: State | None = None) -> Arrivals:
         """Who the `count` records of a fit are, or those of an addition to `state`."""
+        refuse_misaligned("ids", ids, X, y)
         keys = None if ids is None else distinct_ids(ids)
         if state is None:
             arrivals = Arrivals.of(X, y, keys, count)
         else:
             arrivals = Arrivals.of(X, y, keys, count, state.next_id, state.index_labels)
         if subjects is None:
+            if count and state is not None and state.subjects.kind and len(state.subjects.by_id) == len(state.records):
+                raise ValueError(
+                    "every current record has a subject, and `forget` would miss these. Pass subjects=, with None for "
+                    "a record that is nobody's"
+                )
             return arrivals
         if len(arrivals.ids) != count:
             raise ValueError(f"there must be one id for each of the {count} records, but there are {len(arrivals.ids)}")

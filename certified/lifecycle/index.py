@@ -199,6 +199,21 @@ class Arrivals(NamedTuple):
         return cls(numbers, next_id + count, IndexLabels(dict(zip(numbers, labels, strict=False))))
 
 
+def refuse_misaligned(name: str, given: Any, X: Any, y: Any) -> None:
+    """Refuse a pandas column that goes with the records, if its index says that its rows are in another order."""
+    index = pandas_index(given)
+    if index is None:
+        return
+    theirs = pandas_index(X)
+    if theirs is None:
+        theirs = pandas_index(y)
+    if theirs is not None and not index.equals(theirs):
+        raise ValueError(
+            f"{name} has another index than the records, so its rows may be other people's. Pass "
+            f"{name}.loc[X.index] to match them by label, or {name}.to_list() to match them by position"
+        )
+
+
 def refuse_row(given: Any, names: Names | None, argument: str = "ids") -> None:
     """Refuse one row of the fitted frame, as `frame.iloc[500]` gives it, whose cells would be read as ids."""
     index = pandas_index(given)

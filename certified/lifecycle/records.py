@@ -56,7 +56,9 @@ def check_new(rows: int, targets: int, ids: Sequence[Id], is_current: Callable[[
 
 
 def unknown_id(place: int) -> ValueError:
-    return ValueError(f"ids[{place}] is unknown: it was never added, is already deleted, or is of another type")
+    return ValueError(
+        f"ids[{place}] is unknown: it was never added, is already deleted, or is of another type. To erase a subject, use `forget`"
+    )
 
 
 class Records:

@@ -116,7 +116,7 @@ class Amnesiac(Central):
         -------
         Self
         """
-        return self._fit(X, y, None if ids is None else inputs.ids(ids), checkpoint, removable=removable)
+        return self._fit(X, y, inputs.record_ids(ids, X, y), checkpoint, removable=removable)
 
     def add(self, X: Any, y: Any, ids: Ids | None = None, *, removable: Any = None) -> Release:
         """Add records, and train on all the records for one more epoch.
@@ -136,7 +136,7 @@ class Amnesiac(Central):
         -------
         Release
         """
-        return self._add(X, y, None if ids is None else inputs.ids(ids), removable=removable)
+        return self._add(X, y, inputs.record_ids(ids, X, y), removable=removable)
 
     @property
     def logged_batches_(self) -> int:

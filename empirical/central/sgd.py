@@ -51,7 +51,7 @@ class Central(Learner):
         -------
         Self
         """
-        return self._fit(X, y, None if ids is None else inputs.ids(ids), checkpoint)
+        return self._fit(X, y, inputs.record_ids(ids, X, y), checkpoint)
 
     def add(self, X: Any, y: Any, ids: Ids | None = None) -> Release:
         """Add records, and train on all the records for one more epoch.
@@ -69,7 +69,7 @@ class Central(Learner):
         -------
         Release
         """
-        return self._add(X, y, None if ids is None else inputs.ids(ids))
+        return self._add(X, y, inputs.record_ids(ids, X, y))
 
     @exclusive
     def delete_class(self, label: int) -> Release:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from certified.errors import integer, real
+from certified.lifecycle.index import refuse_misaligned
 from certified.lifecycle.inputs import Id, Ids
 from certified.mechanism import sampler
 from empirical.engine.training import Batches, train
@@ -57,7 +58,7 @@ class Federated(Learner):
         -------
         Self
         """
-        return self._fit(X, y, client_keys(ids, clients), checkpoint)
+        return self._fit(X, y, client_keys(X, y, ids, clients), checkpoint)
 
     def add(self, X: Any, y: Any, ids: Ids | None = None, *, clients: Any = None) -> Release:
         """Add clients, and train for one more round.
@@ -77,7 +78,7 @@ class Federated(Learner):
         -------
         Release
         """
-        return self._add(X, y, client_keys(ids, clients))
+        return self._add(X, y, client_keys(X, y, ids, clients))
 
     def _participants(self, state: State) -> list[Id]:
         """Pick the round's clients. Each draws its lot alone, so that one's leaving changes at most its own seat."""
@@ -93,9 +94,10 @@ class Federated(Learner):
         return sorted(clients, key=lot)[:count]
 
 
-def client_keys(ids: Ids | None, clients: Any) -> list[Id] | None:
+def client_keys(X: Any, y: Any, ids: Ids | None, clients: Any) -> list[Id] | None:
     """Return each record's client, which is its id if no clients are given, or None if neither is."""
-    records = None if ids is None else inputs.ids(ids)
+    records = inputs.record_ids(ids, X, y)
+    refuse_misaligned("clients", clients, X, y)
     if clients is None:
         return records
     keys = inputs.clients(clients)

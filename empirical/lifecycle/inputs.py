@@ -9,6 +9,7 @@ from torch import Tensor
 
 from certified.lifecycle.frames import is_frame
 from certified.lifecycle.ids import distinct_ids, plain_ids
+from certified.lifecycle.index import refuse_misaligned
 from certified.lifecycle.inputs import Id, Ids, features, floats
 from empirical.engine.flat_network import Network
 
@@ -69,6 +70,12 @@ def labels(y: Any, count: int, classes: int) -> Any:
 def untensored(given: Any) -> Any:
     """A tensor as Python's numbers, wherever it is. Anything else is taken as it comes."""
     return given.tolist() if isinstance(given, Tensor) else given
+
+
+def record_ids(given: Ids | None, X: Any, y: Any) -> list[Id] | None:
+    """Those of a fit or an addition, if any were given."""
+    refuse_misaligned("ids", given, X, y)
+    return None if given is None else ids(given)
 
 
 def ids(given: Ids) -> list[Id]:

@@ -149,7 +149,7 @@ class FLMACRDP(Federated):
             raise ValueError(
                 "FLMACRDP takes no checkpoint, as rounds lost in a crash would go uncounted; call train and save"
             )
-        return self._fit(X, y, client_keys(ids, clients), None, power=power)
+        return self._fit(X, y, client_keys(X, y, ids, clients), None, power=power)
 
     def add(self, X: Any, y: Any, ids: Ids | None = None, *, clients: Any = None, power: Powers = 100.0) -> Release:
         """Add clients, and train for one more round.
@@ -172,7 +172,7 @@ class FLMACRDP(Federated):
         -------
         Release
         """
-        return self._add(X, y, client_keys(ids, clients), power=power)
+        return self._add(X, y, client_keys(X, y, ids, clients), power=power)
 
     @property
     def privacy_(self) -> dict[Id, float]:

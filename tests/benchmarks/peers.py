@@ -46,7 +46,9 @@ def _fit(task, regression, solver, tol):
     else:
         rows = task.rows
         warm = task.start is not None
-        model = linear_model.LogisticRegression(solver=solver, tol=tol, fit_intercept=False, warm_start=warm, max_iter=500)
+        model = linear_model.LogisticRegression(
+            solver=solver, tol=tol, fit_intercept=False, warm_start=warm, max_iter=500
+        )
         if warm:
             model.coef_ = np.atleast_2d(task.start.T).copy()
     started = time.perf_counter()

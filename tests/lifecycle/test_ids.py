@@ -1,6 +1,7 @@
 """No unlearner guesses who is meant, or gives one person's id to another."""
 
 import copy
+import inspect
 import itertools
 import pickle
 import uuid
@@ -12,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import certified
 import empirical
 from tests.lifecycle.support import KINDS, X, Y, load, network, stored_rows
 from tests.support import interrupted, reachable_bytes
@@ -289,3 +291,34 @@ def test_deleting_a_class_drops_its_labels():
     model = KINDS["central"]().fit(frame(range(1, 13)), Y)
     model.delete_class(0)
     assert list(model.index_labels_) == model.ids_ == np.flatnonzero(Y).tolist()
+
+
+@pytest.mark.parametrize("name", ["ids", "clients", "subjects", "sample_weight"])
+def test_a_column_in_another_order_than_the_records_is_refused(make, name):
+    if name not in inspect.signature(make().fit).parameters:
+        name = "ids"
+    column = pd.Series(range(100, 112))
+    shuffled = frame().iloc[SHUFFLED]
+    with pytest.raises(ValueError, match=f"{name} has another index"):
+        make().fit(shuffled, Y, **{name: column})
+    model = make().fit(shuffled, Y, **{name: column.loc[shuffled.index]})
+    with pytest.raises(ValueError, match=f"{name} has another index"):
+        model.add(shuffled[:2], Y[:2], **{name: column[:2] + 50})
+    assert len(model.ids_) == 12
+
+
+def test_a_customers_number_is_not_taken_for_a_row_number():
+    model = certified.LogisticRegression().fit(X, Y, subjects=[2, 2, *range(10, 20)])
+    with pytest.raises(ValueError, match="a subject or a row number"):
+        model.delete(2)
+    model.delete(2, by="position")
+    assert model.ids_ == all_but(2)
+    model = certified.LogisticRegression().fit(X, Y, ids=range(12), subjects=[2, 2, *range(10, 20)])
+    assert model.delete(2).certificate.size == 11
+
+
+def test_records_do_not_slip_in_without_a_subject_where_all_have_one():
+    model = certified.LogisticRegression().fit(X, Y, subjects=list("aabbccddeeff"))
+    with pytest.raises(ValueError, match="`forget` would miss these"):
+        model.add(X[:1], Y[:1])
+    assert model.add(X[:1], Y[:1], subjects=[None]).certificate.size == 13

@@ -9,7 +9,7 @@ from certified.estimators.proof import balls, losses
 from certified.estimators.proof.prover import BALLS, Prover
 from certified.lifecycle.inputs import Array
 
-MOST_PARAMETERS = 256
+MOST_PARAMETERS = 512
 _PARTS = 7  # floats, which hold 370 bits of a coordinate
 _STEPS = 60
 
