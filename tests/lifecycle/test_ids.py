@@ -277,7 +277,7 @@ def test_uuids_stay_uuids_and_apart_from_their_text(make, tmp_path):
 
 def test_clients_follow_the_same_rules(tmp_path):
     clients = [1, 2, uuid.UUID(int=7)] * 4
-    fitted = empirical.FedAvg(network(), rounds=1).fit(frame(SHUFFLED), Y, clients=pd.Series(clients))
+    fitted = empirical.FedAvg(network(), rounds=1).fit(frame(SHUFFLED), Y, clients=pd.Series(clients, SHUFFLED))
     for model in descendants(fitted, tmp_path):
         model.delete(2)  # clients were named, so the index says nothing about them
         model.add(X[:2], Y[:2])

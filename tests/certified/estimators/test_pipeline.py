@@ -152,7 +152,7 @@ def test_requests_equal_a_fresh_fit_on_the_raw_records(name, tmp_path):
     model.add(some(table, [30]), Y[30:31], subjects=subjects[30:31], sample_weight=weights[30:31])
     model.add(some(table, range(31, 40)), Y[31:], subjects=subjects[31:], sample_weight=weights[31:])
     model.forget(3)
-    release = model.delete([0, 35])
+    release = model.delete([0, 35], by="position")
     assert (model.cost_.refit, model.cost_.removed, release.certificate.request) == (refit, 2, 4)
 
     rest = [key for key in range(40) if key not in (0, 6, 7, 35)]
@@ -394,7 +394,7 @@ def test_it_is_a_scikit_learn_estimator_and_an_unlearner():
     assert is_classifier(best)
     assert isinstance(best, certified.Unlearner)
     assert best.forget(0).certificate.size == 36
-    assert best.add(X[:1], [1.0]).classes.dtype.kind == "i"
+    assert best.add(X[:1], [1.0], subjects=[None]).classes.dtype.kind == "i"
     assert "StandardScaler" in repr(model)
 
     counts = certified.make_pipeline(StandardScaler(), certified.PoissonRegressor()).fit(X, Y)

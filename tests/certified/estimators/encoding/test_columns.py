@@ -204,7 +204,7 @@ def test_a_release_lists_nobodys_value_however_many_rows_they_have(cells):
 def test_min_frequency_counts_subjects_who_have_weight(fifth, listed):
     X = pd.DataFrame({"town": ["Suva"] * 4 + ["Oslo"] * 6})
     model = Ridge().fit(X, range(10), subjects=range(10))
-    model.add(X[:1], [1], **fifth)
+    model.add(X[:1], [1], **{"subjects": [None]} | fifth)
     assert ("town=Suva" in model.encoded_feature_names_) == listed
 
 
