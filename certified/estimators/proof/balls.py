@@ -3,7 +3,11 @@
 It is needed when θ* lies within about 1e-16 of a step from a cell's boundary, or for columns beyond pairs of floats.
 """
 
+import os
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +23,7 @@ from certified.lifecycle.inputs import Array
 BITS = 512
 _RUN_PRODUCTS = 200_000  # are held at once
 
+_turn = threading.RLock()
 as_balls = np.frompyfunc(arb, 1, 1)
 _radii = np.frompyfunc(lambda ball: float(ball.rad()), 1, 1)
 BALLS = Arithmetic(np.add, np.multiply, np.divide, np.exp, rounded=lambda balls: balls.astype(float))
@@ -31,9 +36,20 @@ class Exact(NamedTuple):
     residual_square: Any
 
 
-def precision() -> Any:
-    """A context. It is FLINT's only one, so another thread may lower it; balls then grow, and stay true."""
-    return ctx.workprec(BITS)
+@contextmanager
+def precision() -> Iterator[None]:
+    """FLINT has one precision for all threads, so ours take turns. If other code lowers it, balls grow and stay true."""
+    with _turn, ctx.workprec(BITS):
+        yield
+
+
+def _new_turn() -> None:
+    global _turn
+    _turn = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # a thread that held the lock does not exist in the child
+    os.register_at_fork(after_in_child=_new_turn)
 
 
 def runs(objective: Objective) -> Iterator[tuple[Any, Any, Any, Any]]:
@@ -96,8 +112,8 @@ def finest_cells(grid: Grid, shift: Array, parts: Array, errors: Array) -> tuple
                 cell = (value / step + offset + _irrational()).floor().unique_fmpz()
                 if cell is None:
                     return None
-                middle = (arb(cell) + 0.5 - offset) * step
-                middles[row, output] = complex(float(middle), float(middle - float(middle)))
+                middle = (int(cell) + Fraction(1, 2) - Fraction(offset)) * Fraction(step)
+                middles[row, output] = complex(float(middle), float(middle - Fraction(float(middle))))
     return middles, np.zeros(errors.shape)
 
 

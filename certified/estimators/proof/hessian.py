@@ -245,7 +245,8 @@ def _edit(
     outputs = reference.shape[1]
     size = len(basis)
     factor = np.empty((outputs, outputs))
-    square = condition = longest = row_condition = deviation = 0.0
+    square = condition = longest = row_condition = 0.0
+    deviation = np.inf
     for slot in slots:
         start = starts[slot]
         whitened = np.zeros((outputs, size))

@@ -85,7 +85,7 @@ class Prover:
         self._forget_results()
         if not keep:
             self.anchor = self.hessian = None
-        if self.anchor is not None:
+        if self.anchor is not None and len(slots):
             self.gradients += len(slots)
             plain.edit(self.objective, self.anchor, slots, sign)
             if self.hessian is not None:

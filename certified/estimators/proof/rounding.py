@@ -56,6 +56,8 @@ def recentre(
             value = add(exact_sum(point[0, row, output], point[1, row, output]), complex(move[row, output], 0.0))
             size = abs(point[0, row, output]) + abs(move[row, output])
             error = SLACK * radius * lengths[row, output] + 4 * PAIR_UNIT * size
+            for part in range(2, len(point)):  # of an anchor in balls that has outlived its pass
+                error += SLACK * abs(point[part, row, output])
             params[row, output] = value
             errors[row, output] = error
             # The stored column is already less its shift.

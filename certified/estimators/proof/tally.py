@@ -22,7 +22,7 @@ _SUM_LIMBS = 16  # enough for 2^40 values of up to 2^101, with weights of up to 
 _LIMBS = 44  # the sum's, and then those of the sum of squares
 _CARRY_EVERY = 512  # values, each of which adds less than 3 × 2^52 to a limb
 _CONSTANT = 2.0**-98  # a variance below this share of the mean square is the rounding of the sums to pairs
-_WEIGHTS = 2.0 ** (_BITS * (np.arange(_LIMBS) - 2 * _FRACTION_LIMBS))
+_WEIGHTS = np.ldexp(1.0, _BITS * (np.arange(_LIMBS) - 2 * _FRACTION_LIMBS))
 
 
 class Tally:
