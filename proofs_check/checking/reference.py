@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import expit, logsumexp, softmax
 from sklearn import linear_model
 
 from certified.descent import solver
@@ -28,6 +29,53 @@ def true_distance(centre: Any, tolerance: float = 0.0) -> Measured:
         return Measured(0.0, 0.0)
     # scikit-learn proves nothing of its precision, so a small share of the rounding's size is allowed for it.
     return Measured(centre.distance(scikit_learn_optimum(centre)), centre.model.certificate.sigma / 10_000)
+
+
+def refined_distance(centre: Any) -> Measured:
+    """An estimator's `true_distance`, as finely as float64 allows, by Newton steps from scikit-learn's optimum.
+
+    The precision is an estimate, not a proof. Once Newton's method has converged its steps are rounding errors, so ten
+    times the last one is allowed, along with the rounding of the parameters themselves.
+    """
+    if centre.model.certificate.sigma == 0:  # a constant model
+        return Measured(0.0, 0.0)
+    optimum = scikit_learn_optimum(centre)
+    for _ in range(3):
+        step = _newton_step(centre, optimum)
+        optimum = optimum - step
+    error = 10 * (np.abs(step) + np.spacing(np.abs(optimum)))
+    return Measured(centre.distance(optimum), centre.distance(centre.params + error))
+
+
+def _newton_step(centre: Any, params: Array) -> Array:
+    """The inverse Hessian times the gradient, for an estimator's objective. The Hessian is never formed."""
+    rows, targets = centre.data()
+    schema = centre.model.schema
+    penalty = np.zeros(params.shape)
+    penalty[: schema.columns] = centre.alpha
+    scores = rows @ params
+    multinomial = schema.classes is not None and params.ndim == 2
+    if multinomial:
+        means = softmax(scores, axis=1)
+        targets = targets[:, None] == np.arange(params.shape[1])
+    else:
+        means = scores if schema.classes is None else expit(scores)
+
+    def hessian_times(flat: Array) -> Array:
+        direction = flat.reshape(params.shape)
+        change = rows @ direction
+        if multinomial:
+            change = means * (change - (means * change).sum(axis=1, keepdims=True))
+        elif schema.classes is not None:
+            change = means * (1 - means) * change
+        return np.ravel(rows.T @ change + penalty * direction)
+
+    gradient = rows.T @ (means - targets) + penalty * params
+    if multinomial:  # the Hessian is singular along a shift that all classes share
+        gradient -= gradient.mean(axis=1, keepdims=True)
+    hessian = LinearOperator((params.size, params.size), hessian_times, dtype=float)
+    step, _ = cg(hessian, gradient.ravel(), rtol=1e-6)
+    return np.reshape(step, params.shape)
 
 
 def proved_distance(centre: Any, certificate: Any) -> float:

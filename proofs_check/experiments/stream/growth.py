@@ -50,23 +50,25 @@ def usual_requests(refit: Any) -> Any:
     return ~refit if 2 * refit.sum() < len(refit) else np.ones(len(refit), dtype=bool)
 
 
+def judged_costs(passes: Array, used: Any) -> Array:
+    """Each request counts as one pass at least, unless that would hide a clear growth among the `used` requests.
+
+    Where most requests read a single record, one that reads them all would otherwise look like a thousandfold growth.
+    """
+    return passes if _outgrows_logarithm(passes, used) else np.maximum(passes, 1.0)
+
+
 def judge(passes: Array, refit: Any, errors: Array) -> Judgement:
     """`passes` and `refit` have an entry for each request from the first. `errors` are samples, in order."""
     count = len(passes)
-    numbers = np.arange(1, count + 1)
     used = usual_requests(refit)
-
-    def fit(start: float, end: float) -> tuple[Estimate, float]:
-        """The cost's exponent over the requests from N^start to N^end, and the exponent that log i has there."""
-        chosen = used & (numbers >= count**start) & (numbers <= count**end)
-        return _exponent(numbers[chosen], passes[chosen]), _exponent(numbers[chosen], np.log1p(numbers[chosen])).value
-
-    whole, limit = fit(0.5, 1)
-    first, first_limit = fit(0.5, 0.75)
-    second, second_limit = fit(0.75, 1)
+    costs = judged_costs(passes, used)
+    whole, limit = _fit(costs, used, 0.5, 1)
+    first, _ = _fit(costs, used, 0.5, 0.75)
+    second, second_limit = _fit(costs, used, 0.75, 1)
     drift = _drift(errors)
     bend = Estimate(second.value - STEADY * first.value, math.hypot(second.error, STEADY * first.error))
-    faster = first.low > first_limit and second.low > second_limit
+    faster = _outgrows_logarithm(costs, used)
 
     if count < LEAST_REQUESTS:
         verdict = "undecided", f"fewer than {LEAST_REQUESTS} requests were measured"
@@ -93,6 +95,20 @@ def binned(numbers: Any, values: Array, bins: int) -> tuple[Array, Array]:
     starts = np.unique(np.searchsorted(logs, np.linspace(logs[0], logs[-1], bins + 1)[:-1]))
     sizes = np.diff([*starts, len(logs)])
     return np.exp(np.add.reduceat(logs, starts) / sizes), np.add.reduceat(values, starts) / sizes
+
+
+def _fit(costs: Array, used: Any, start: float, end: float) -> tuple[Estimate, float]:
+    """The cost's exponent over the requests from N^start to N^end, and the exponent that log i has there."""
+    count = len(costs)
+    numbers = np.arange(1, count + 1)
+    chosen = used & (numbers >= count**start) & (numbers <= count**end)
+    return _exponent(numbers[chosen], costs[chosen]), _exponent(numbers[chosen], np.log1p(numbers[chosen])).value
+
+
+def _outgrows_logarithm(costs: Array, used: Any) -> bool:
+    """Whether both halves of the fitted range are clearly steeper than log i."""
+    halves = _fit(costs, used, 0.5, 0.75), _fit(costs, used, 0.75, 1)
+    return all(exponent.low > limit for exponent, limit in halves)
 
 
 def _exponent(numbers: Any, costs: Array) -> Estimate:

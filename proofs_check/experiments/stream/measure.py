@@ -1,6 +1,7 @@
 """Run one unlearner on a stream and record what it does."""
 
 import contextlib
+import copy
 import itertools
 import math
 import tempfile
@@ -16,12 +17,14 @@ from certified import Unlearner
 from certified.descent import solver
 from certified.descent.base import Centre
 from certified.descent.objective import Objective
+from certified.estimators.base import CertifiedEstimator
 from certified.lifecycle.inputs import Array
 from certified.losses import Loss
 from proofs_check.checking.reference import (
     Measured,
     estimator_risk,
     proved_distance,
+    refined_distance,
     relative_distance,
     scikit_learn_optimum,
     true_distance,
@@ -34,6 +37,7 @@ from proofs_check.report import progress
 from proofs_check.runtime.resume import file_name
 
 LEAST_ERROR = 1e-12  # smaller excess risks are rounding
+REHEARSED = 20  # requests, which is enough to meet both kinds and one that reads all the records
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,8 @@ class Bench:
         with tempfile.TemporaryDirectory() as scratch:
             journal = Journal((self.folder or Path(scratch)) / file_name(name), model, self.folder is not None)
             if not journal.about.get("ended"):
+                if isinstance(model, CertifiedEstimator):
+                    self._rehearse(copy.deepcopy(model))
                 model, served = journal.open(model)
                 with contextlib.closing(journal):
                     self._serve(name, model, served, journal)
@@ -122,6 +128,15 @@ class Bench:
             samples=samples,
             resumed=tuple(journal.about["resumed"]),
         )
+
+    def _rehearse(self, spare: Any) -> None:
+        """Serve the stream's start untimed, so that compiling or loading the kernels is not taken for a request."""
+        self.reached = 0
+        rows = self.stream.initial.tolist()
+        self._give(spare.fit, spare, list(range(len(rows))), rows)
+        for request in itertools.islice(self.stream, min(REHEARSED, self.requests)):
+            self.reached += 1
+            self._send(spare, request)
 
     def _serve(self, name: str, model: Any, served: int, journal: Journal) -> None:
         """The first `served` requests are in the model and the journal already."""
@@ -197,7 +212,8 @@ class Bench:
         measured = Measured(math.nan, math.nan)
         proved = getattr(release.certificate, "distance", math.nan)
         if centre is not None:
-            measured = true_distance(centre, centre.bound / 1e4)
+            paper = isinstance(centre, Centre)
+            measured = true_distance(centre, centre.bound / 1e4) if paper else refined_distance(centre)
             proved = proved_distance(centre, release.certificate)
         return Sample(
             request=number,

@@ -1,6 +1,7 @@
 """The figures of a stream's report. Every point drawn was measured."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from proofs_check.experiments.stream.growth import binned, usual_requests
+from proofs_check.experiments.stream.growth import binned, judged_costs, usual_requests
 from proofs_check.experiments.stream.measure import LEAST_ERROR, Run
 from proofs_check.experiments.stream.options import METHODS
 from proofs_check.report.style import colour, literal, panels
@@ -23,9 +24,10 @@ def _line(runs: list[Run], run: Run) -> dict[str, Any]:
     return {"color": colour(index), "linestyle": DASHES[index % len(DASHES)], "linewidth": 1.6}
 
 
-def _legend(figure: Figure, runs: list[Run]) -> None:
+def _legend(figure: Figure, runs: list[Run], guides: Sequence[Line2D] = ()) -> None:
     lines = [Line2D([], [], **_line(runs, run)) for run in runs]
-    figure.legend(lines, [literal(run.name) for run in runs], loc="outside lower center", ncols=4, frameon=False)
+    names = [literal(run.name) for run in runs] + [str(guide.get_label()) for guide in guides]
+    figure.legend([*lines, *guides], names, loc="outside lower center", ncols=4, frameon=False)
     _plain_ticks(figure)
 
 
@@ -48,19 +50,19 @@ def cost(runs: list[Run]) -> Figure:
     for run in runs:
         numbers = np.arange(1, len(run.sizes) + 1)
         usual = usual_requests(run.refit)
-        first = next((passes for passes in run.passes[usual] if passes), 1.0)
-        for each, values in zip(axes, (run.passes / first, run.passes, run.seconds * 1e3), strict=True):
+        judged = judged_costs(run.passes, usual)
+        first = next(passes for passes in judged[usual] if passes)
+        for each, values in zip(axes, (judged / first, run.passes, run.seconds * 1e3), strict=True):
             x, y = binned(numbers[usual], values[usual], 40)
             each.plot(x, np.where(y > 0, y, np.nan), **_line(runs, run))
             each.plot(numbers[~usual][:500], values[~usual][:500], "*", color=_line(runs, run)["color"], markersize=8)
             if not run.finished:
                 each.plot(x[-1], y[-1], "s", color=_line(runs, run)["color"], markersize=5)
     span = np.geomspace(1, max(len(run.sizes) for run in runs), 50)
-    axes[0].plot(span, 1 + np.log(span), color="#bbbbbb", linewidth=1)
-    axes[0].annotate("1 + log i", (span[-1], 1 + math.log(span[-1])), ha="right", va="bottom", color="#555555")
+    guides = axes[0].plot(span, 1 + np.log(span), color="#bbbbbb", linewidth=1, label="1 + log i")
     for each, title in zip(axes, ("Growth, $C_i/C_1$", "Passes over the current data", "Milliseconds"), strict=True):
         each.set(xscale="log", yscale="log", xlabel="request i", title=title)
-    _legend(figure, runs)
+    _legend(figure, runs, guides)
     return figure
 
 
@@ -97,6 +99,8 @@ def distance(runs: list[Run], observed: list[Run]) -> Figure:
         each.set(xscale="log", yscale="log", title=literal(run.name))
     for each in axes[len(observed) :]:
         each.remove()
+    for each in axes[len(observed) - columns : len(observed)]:  # the lowest panel of each column
+        each.tick_params(labelbottom=True)
     _plain_ticks(figure)
     figure.supxlabel("request i", fontsize="medium")
     figure.supylabel("distance to the optimum", fontsize="medium")

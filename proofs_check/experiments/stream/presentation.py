@@ -34,7 +34,8 @@ def verdicts(runs: list[Run]) -> Table:
         ["Unlearner", "Requests", "Exponent p (95%)", "p of log i", "Measured", "The theorem says"],
         rows,
         "Verdicts by Definition 2.8. The cost of request i is fitted as Cᵢ/C₁ ∝ iᵖ over requests √N to N, of N "
-        "served. An unlearner is strong if p is no more than a logarithm's over the same requests.",
+        "served. An unlearner is strong if p is no more than a logarithm's over the same requests. A request counts "
+        "as one pass at least, unless that would hide a clear growth.",
     )
 
 
@@ -134,7 +135,9 @@ def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]
         "cost",
         plots.cost(runs),
         "Measured cost of each request, averaged over neighbouring requests on the logarithmic axis. Any stars are "
-        "refits, and a square marks a run that the budget ended. The grey line is 1 + log i, for reference.",
+        "refits, and a square marks a run that the budget ended. The grey line is 1 + log i, for reference. "
+        "In the first panel, as in the verdicts, a request counts as one pass at least, unless that would hide a "
+        "clear growth.",
     )
     quality = Figure(
         "accuracy",
@@ -151,7 +154,7 @@ def sections(settings: dict[str, Any], runs: list[Run], failures: dict[str, str]
                 "The distance from the noise-free parameters to their optimum (points), and the certified bound that "
                 "the noise hides (line). A hollow triangle is an upper bound, for a distance too small to measure. "
                 "For a partitioned unlearner the optimum is the mean of its parts' optima. For an estimator the line "
-                "is the bound that decided the rounding.",
+                "is the bound that decided the rounding, and each coefficient is weighed by its scale.",
             )
         )
     return [

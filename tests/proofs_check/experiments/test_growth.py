@@ -45,6 +45,14 @@ def test_growth_that_has_only_begun_is_undecided():
     assert verdict(lambda i: i**2, count=10) == "undecided"
 
 
+def test_a_few_whole_passes_among_far_cheaper_requests_are_not_growth():
+    assert verdict(lambda i: np.where(i % 300 == 0, 10, 0.001)) == "strong"
+
+
+def test_growth_that_stays_under_one_pass_is_still_weak():
+    assert verdict(lambda i: i / 10_000) == "weak"
+
+
 def test_growing_error_is_neither():
     assert verdict(lambda i: 0 * i + 1, errors=np.geomspace(1e-4, 1e-1, 30)) == "neither"
 

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import json
 from types import SimpleNamespace
@@ -7,7 +8,9 @@ import pytest
 
 import certified
 from proofs_check import run_stream
+from proofs_check.checking.reference import refined_distance
 from proofs_check.datasets import sources
+from proofs_check.experiments.stream import plots
 from proofs_check.experiments.stream.options import PATTERNS
 from proofs_check.experiments.stream.requests import Stream
 from tests.support import LOSS
@@ -26,11 +29,51 @@ def test_the_built_in_methods_get_their_theorems_verdicts():
 def test_the_estimators_are_measured_on_their_own_objectives():
     for run in run_stream(["logistic-regression", "ridge"], requests=200).runs.values():
         assert not run.refit.any()
-        assert run.judgement.verdict in ("strong", "undecided")
+        assert run.judgement.verdict == "strong"
         for sample in run.samples:
-            assert sample.true_distance - sample.distance_precision <= sample.certified_distance
+            assert sample.true_distance + sample.distance_precision <= sample.certified_distance
             assert 0 < sample.excess_risk < 1e-3
             assert sample.test_accuracy > 0.85
+
+
+@pytest.mark.parametrize(
+    ("estimator", "classes"),
+    [(certified.Ridge, 2), (certified.LogisticRegression, 2), (certified.LogisticRegression, 3)],
+)
+def test_an_estimate_that_is_just_outside_its_bound_is_seen_to_be(estimator, classes):
+    rng = np.random.default_rng(0)
+    centres = []
+    model = estimator().fit(rng.normal(size=(200, 4)), rng.integers(classes, size=200))
+    model.observer = centres.append
+    model.delete([0])
+    centre = centres[-1]
+    honest = refined_distance(centre)
+    assert honest.distance + honest.precision <= centre.bound
+
+    shift = 3 * centre.bound / centre.distance(centre.params + 1)
+    moved = centre._replace(model=dataclasses.replace(centre.model, values=centre.model.values + shift))
+    wrong = refined_distance(moved)
+    assert wrong.distance - wrong.precision > centre.bound
+
+
+def test_an_estimator_is_warmed_up_on_a_copy():
+    deleters = []
+
+    class Watched(certified.Ridge):
+        def delete(self, ids):
+            deleters.append(self)
+            return super().delete(ids)
+
+    model = Watched()
+    run_stream([], own={"watched": lambda loss: model}, pattern="delete", requests=3)
+    assert [each is model for each in deleters] == [False] * 3 + [True] * 3
+
+
+def test_a_very_cheap_first_request_is_not_drawn_as_growth():
+    own = {"cheap at first": lambda loss: Wrapped(loss, passes=lambda i: 0.001 if i == 1 else 1)}
+    runs = run_stream([], own=own, l2=0.3, requests=20).runs
+    growth = plots.cost(list(runs.values())).axes[0].lines[0].get_ydata()
+    np.testing.assert_allclose(growth, 1)
 
 
 def test_the_weak_variant_runs_its_whole_schedule_until_the_budget_ends_it():
