@@ -221,6 +221,8 @@ class Solver:
         """Of the Hessian that a stream of requests would want, or infinity if it would want none."""
         if self._costs.proving_suits_requests:
             return self._costs.proving
+        if self._well_conditioned and newton_cg.suits(self.prover.objective):
+            return math.inf
         return self._costs.inverting if self._costs.inverting_suits_requests else math.inf
 
     def _should_renew(self, descent: Descent) -> bool:
