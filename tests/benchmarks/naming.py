@@ -57,7 +57,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("--trials", type=int, default=500)
-    parser.add_argument("--noise", type=float, nargs="+", default=[0.01, 1e-7])
+    parser.add_argument("--noise", type=float, nargs="+", default=[0.01, 1e-5])
     options = parser.parse_args()
     for name, load in CASES.items():
         X, X_test, y, _ = load(options.folder)
