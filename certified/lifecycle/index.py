@@ -85,10 +85,6 @@ class IndexLabels:
             self._refuse_ambiguous(ids)
         return ids
 
-    def holders(self, value: Any) -> list[Id]:
-        """The ids of the records that have this label."""
-        return self._built_lookup().holders.get(plain_label(value), [])
-
     def to_json(self, ids: list[Id]) -> dict[str, Any]:
         """With a label or None for each of `ids`, unless no record has one."""
         labels = [self.by_id.get(key) for key in ids] if self.by_id else []

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 from uuid import UUID
 
-from certified.lifecycle.frames import pandas_index
+from certified.lifecycle.frames import Label, pandas_index
 from certified.lifecycle.ids import ids_from_json, ids_to_json, listed, plain_ids
 from certified.lifecycle.index import Arrivals, IndexLabels
 from certified.lifecycle.inputs import Id
-from certified.lifecycle.spelling import Spellings, plainest
+from certified.lifecycle.spelling import LabelSpellings, Spellings, plainest
 
 _TYPES = {"int": int, "str": str, "UUID": UUID}
 _BLANKS = ("None", "nan", "<NA>", "NaT")  # as Python, NumPy and pandas print a missing value
@@ -98,7 +98,9 @@ class _Lookup:
 
     records: dict[Id, dict[Id, None]] = field(default_factory=dict)  # each subject's ids, as an ordered set
     spellings: Spellings = field(default_factory=Spellings)  # of the subjects
-    id_spellings: Spellings | None = None  # of the ids of records with no subject; built when first needed
+    # These two are built when first needed.
+    id_spellings: Spellings | None = None
+    label_spellings: LabelSpellings | None = None  # of the records with no subject
 
 
 @dataclass(frozen=True)
@@ -139,8 +141,10 @@ class Subjects:
         if arrivals.numbered != self.numbered:
             self.exceptions.update(key for key in alone if type(key) is int)
         if self._lookup.id_spellings is not None:
-            for key in alone:
+            for key in arrivals.ids:
                 self._lookup.id_spellings.add(key)
+        if self._lookup.label_spellings is not None:
+            self._lookup.label_spellings.update(self._labels_alone(arrivals.labels))
         id_kinds = self.id_kinds if arrivals.numbered else self.id_kinds.union(map(type, alone))
         if kind is self.kind and id_kinds == self.id_kinds:
             return self
@@ -158,12 +162,14 @@ class Subjects:
     def drop(self, ids: Sequence[Id]) -> None:
         """Forget whose these records were, and the name of each subject who has no other."""
         lookup = self._lookup
-        if not (self.by_id or self.exceptions or lookup.id_spellings):
+        if not (self.by_id or self.exceptions or lookup.id_spellings or lookup.label_spellings):
             return
         for key in ids:
             self.exceptions.discard(key)
             if lookup.id_spellings is not None:
                 lookup.id_spellings.discard(key)
+            if lookup.label_spellings is not None:
+                lookup.label_spellings.discard(key)
             subject = self.by_id.get(key)
             if subject is None:
                 continue
@@ -181,6 +187,8 @@ class Subjects:
         found: dict[Id, None] = {}
         for place, name in enumerate(names):
             problem = self._wrong_type(name)
+            if problem is None and plainest(name) == "" and not self._is_alone(name, held):
+                problem = "is a blank string, which names nobody"
             if problem is None and not verbatim:
                 problem = self._misspelling(name, asked, held) or self._other_reading(name, held, labels)
             if problem is not None:
@@ -219,9 +227,7 @@ class Subjects:
         lookup = self._lookup
         alike = {other for other in lookup.spellings.like(name) if other in lookup.records}
         if self.id_kinds:
-            if lookup.id_spellings is None and str in self.id_kinds:
-                lookup.id_spellings = Spellings(key for key in held.ids if key not in self.by_id)
-            ids = (lookup.id_spellings or Spellings()).like(name)
+            ids = self._ids_like(name, held) if str in self.id_kinds else {plainest(name)}
             alike.update(key for key in ids if self._is_alone(key, held))
         if alike <= asked:
             return None
@@ -232,16 +238,28 @@ class Subjects:
 
     def _other_reading(self, name: Id, held: Held, labels: IndexLabels) -> str | None:
         remedy = "To erase that record, use delete. If only a subject is meant, pass verbatim=True"
-        if self._is_alone(name, held):
-            if self._is_mere_number(name):
-                return f"could be a person, or the id or row number of a record that has no subject. {remedy}"
-        elif name in self.by_id and name not in self._lookup.records and type(plainest(name)) is not int:
+        plain = plainest(name)
+        if any(self._is_alone(key, held) and self._is_mere_number(key) for key in (name, plain)):
+            return f"could be a person, or the id or row number of a record that has no subject. {remedy}"
+        is_known = name in self._lookup.records or self._is_alone(name, held)
+        may_be_id = self.by_id and not is_known and type(plain) is not int
+        if may_be_id and any(key in self.by_id for key in self._ids_like(name, held)):
             return f"is no subject, but is the id of a record that has one. {remedy}"
         if labels.by_id and len(self.by_id) < len(held):
-            labelled = labels.holders(name) + labels.holders(plainest(name))
-            if any(key not in self.by_id for key in labelled):
+            if self._lookup.label_spellings is None:
+                self._lookup.label_spellings = LabelSpellings(self._labels_alone(labels))
+            if self._lookup.label_spellings.holders(name):
                 return f"could be a person, or the pandas label of a record that has no subject. {remedy}"
         return None
+
+    def _ids_like(self, name: Id, held: Held) -> set[Id]:
+        """Every current id that is a spelling of the name, and perhaps one that is not current."""
+        if self._lookup.id_spellings is None:
+            self._lookup.id_spellings = Spellings(held.ids)
+        return self._lookup.id_spellings.like(name)
+
+    def _labels_alone(self, labels: IndexLabels) -> dict[Id, Label]:
+        return {key: label for key, label in labels.by_id.items() if key not in self.by_id}
 
     def to_json(self, ids: list[Id]) -> dict[str, Any]:
         """With a subject or None for each of `ids`, unless no record has one."""

@@ -116,6 +116,9 @@ def test_no_spelling_of_a_forgotten_id_survives():
         ("zeb ", "zeb"),
         ("zeb", "\ufeffzeb\n"),
         ("Zeb\u00e9", "Zebe\u0301"),
+        *((f"{unseen}zeb", "zeb") for unseen in "\u202a\u2069\u061c\ufe0f\u034f\u3164\U000e0041\x7f"),
+        ("Zeb\u00e9", "Zebe\u034f\u0301"),
+        ("zeb\u0390", "ZEB\u03aa\u0301"),
         ("zeb", b"zeb"),
         (1742, "zeb@example.com"),
     ],
@@ -204,6 +207,42 @@ def test_labels_matter_only_for_records_with_no_subject():
     shuffled = FRAME.set_axis(range(28, 16, -1))
     assert fitted(shuffled, subjects=CUSTOMERS).ids_of(17) == [0, 2, 5]
     assert_refused(fitted(shuffled, subjects=[*CUSTOMERS[:11], None]), 17, "pandas label")
+
+
+@pytest.mark.parametrize(
+    ("index", "subject", "name"),
+    [
+        ([f"Zebedee{key}" for key in range(12)], "ann", "zebedee11"),
+        ([str(1000 + key) for key in range(12)], 1, 1011),
+        (pd.MultiIndex.from_arrays([range(1000, 1012), ["Zebedee"] * 12]), 1, 1011),
+        (range(1000, 1012), "ann", " 1011"),
+        (range(12), "ann", "11"),
+    ],
+)
+def test_any_spelling_of_a_label_or_number_of_a_record_with_no_subject_is_refused(index, subject, name, tmp_path):
+    frame = FRAME.set_axis(index)
+    original = fitted(frame[:11], Y[:11], subjects=[subject] * 10 + [None])
+    assert original.ids_of(name) == []
+    original.add(frame[11:], Y[11:])
+    for model in descendants(original, tmp_path):
+        assert_refused(model, name, "a record that has no subject")
+        model.delete(11, by="position")
+        assert model.ids_of(name) == []
+        assert b"zebedee11" not in reachable_bytes(model).lower()
+
+
+def test_any_spelling_of_the_id_of_a_record_with_a_subject_is_refused():
+    model = fitted(ids=[f"Order {key}" for key in range(12)], subjects=["ann", "bob"] * 6)
+    assert_refused(model, "order 5", "id of a record that has one")
+    model.add(X[:1], Y[:1], ids=["Zebedee"], subjects=["cy"])
+    assert_refused(model, "zebedee", "id of a record that has one")
+    model.forget("cy")
+    assert b"zebedee" not in reachable_bytes(model).lower()
+
+
+@pytest.mark.parametrize("name", ["", " ", "\u202a"])
+def test_a_blank_string_names_nobody(name):
+    assert_refused(fitted(subjects=["ann"] * 12), name, "blank string")
 
 
 def test_a_request_is_read_the_same_after_the_last_subject_is_gone(tmp_path):
