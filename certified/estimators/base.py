@@ -10,6 +10,7 @@ import numpy as np
 from certified.errors import CertificationError, NotFittedError
 from certified.estimators.batches import Reading, read_records
 from certified.estimators.design import Design, check_size
+from certified.estimators.encoding.quantities import Kind
 from certified.estimators.encoding.schema import Schema
 from certified.estimators.plan import Plan, settings_from_json
 from certified.estimators.proof.losses.base import Loss
@@ -21,6 +22,7 @@ from certified.estimators.snapshots import estimator_snapshot, estimator_state, 
 from certified.lifecycle.base import Keeper, Outcome
 from certified.lifecycle.files import SeenFiles, Snapshot
 from certified.lifecycle.frames import Names, is_frame
+from certified.lifecycle.index import Arrivals
 from certified.lifecycle.inputs import Array, Ids, features
 from certified.lifecycle.lock import Guard, exclusive
 from certified.lifecycle.state import State
@@ -95,7 +97,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         plan = self._make_plan()
         table = X if is_frame(X) else features(X)
         blank = Schema.empty(table, plan.checked.intercept, self._task, plan.text)
-        schema, batch, weighed, count = self._read(blank, plan, table, y, sample_weight, held=None)
+        reading = self._read(blank, plan, table, y, sample_weight, held=None)
+        schema, batch, _, count = reading
         arrivals = self._arrivals(X, y, ids, subjects, count)
         if not arrivals.ids or len(arrivals.ids) != count:
             raise ValueError(
@@ -108,17 +111,26 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
             named = {label for label, weight in plan.class_weight.items() if weight}
             if named - classes and classes - named:
                 raise ValueError("class_weight names a class that y lacks, and lacks one that y has; check its keys")
-        state: EstimatorState = State(
-            records=SlottedRecords(schema, lambda: [batch], arrivals.ids, weighed),
-            index_labels=arrivals.labels,
-            subjects=Subjects.of(arrivals),
-            next_id=arrivals.next_id,
-            schema=schema,
-            plan=plan,
-        )
-        self._start(state, started)
+        self._start(_first_state(plan, reading, arrivals), started)
         self._warn_of_unused_columns()
         return self
+
+    def _fit_again(
+        self,
+        X: Any,
+        y: Any,
+        kinds: tuple[Kind, ...],
+        ids: Ids | None = None,
+        subjects: Any = None,
+        sample_weight: Any = None,
+    ) -> None:
+        """`fit` for what a pipeline's requests have left: the columns' kinds are given, and any records will do."""
+        started = time.perf_counter()
+        plan = self._make_plan()
+        table = X if is_frame(X) else features(X)
+        blank = Schema.empty(table, plan.checked.intercept, self._task, plan.text, kinds)
+        reading = self._read(blank, plan, table, y, sample_weight, held=None)
+        self._start(_first_state(plan, reading, self._arrivals(X, y, ids, subjects, reading.size)), started)
 
     @exclusive
     def add(
@@ -317,3 +329,14 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         state = self._current()
         schema = state.schema if state.release is None else state.release.schema
         return np.array(schema.feature_names, dtype=object)
+
+
+def _first_state(plan: Plan, reading: Reading, arrivals: Arrivals) -> EstimatorState:
+    return State(
+        records=SlottedRecords(reading.schema, lambda: [reading.batch], arrivals.ids, reading.weighed),
+        index_labels=arrivals.labels,
+        subjects=Subjects.of(arrivals),
+        next_id=arrivals.next_id,
+        schema=reading.schema,
+        plan=plan,
+    )

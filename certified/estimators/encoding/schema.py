@@ -74,7 +74,7 @@ class Schema:
         _offsets: ClassVar[Any]  # how far the columns are moved that come after so many of those
 
     @classmethod
-    def empty(cls, X: Any, intercept: bool, task: str, text: Names) -> "Schema":
+    def empty(cls, X: Any, intercept: bool, task: str, text: Names, kinds: tuple[Kind, ...] = ()) -> "Schema":
         """With the kinds of `X`'s columns, and no term or class yet. The task is "classes", "counts" or "amounts"."""
         labels: dict[str, Any] = {"classes": () if task == "classes" else None, "log_link": task == "counts"}
         names = column_names(X)
@@ -83,7 +83,7 @@ class Schema:
         frame = as_frame(X)
         if not names:
             features(frame)  # which says that a column is needed
-        kinds = column_kinds(frame, names, text)
+        kinds = kinds or column_kinds(frame, names, text)
         plain = set(kinds) == {"number"}
         schema = cls(len(names), intercept, has_sparse_columns(frame), names, None if plain else kinds, **labels)
         return schema.under(intercept, text)

@@ -92,9 +92,14 @@ class Frame(Form):
         if not is_frame(X):
             cells = np.asarray(X, dtype=object)
             _check_shape(cells.shape[1:], [len(self.names)])
-            return pack(cells.tolist())
-        frame = as_frame(aligned(X, tuple(plain_labels(self.names))))
-        return pack(zip(*(column.to_list() for column in frame.iter_columns()), strict=True))
+            columns = cells.T.tolist()
+        else:
+            frame = as_frame(aligned(X, tuple(plain_labels(self.names))))
+            columns = [column.to_list() for column in frame.iter_columns()]
+        for place, kind in enumerate(self.types):
+            if kind in (None, "category"):
+                columns[place] = list(map(_whole, columns[place]))
+        return pack(zip(*columns, strict=True))
 
     def table(self, rows: list[bytearray]) -> Any:
         columns = {}
@@ -173,6 +178,11 @@ def form_to_json(form: Any) -> list[Any]:
 def form_from_json(saved: list[Any]) -> Form:
     name, fields = saved
     return _FORMS[name](**fields)
+
+
+def _whole(cell: Any) -> Any:
+    """An int for a whole float. A blank turns its batch-mates into floats, which must not outlast it."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63 else cell
 
 
 def _pandas_type(dtype: Any) -> Any:

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,10 +18,12 @@ from certified.estimators.base import CertifiedEstimator
 from certified.estimators.pipeline.cells import in_python, pack, unpack
 from certified.estimators.pipeline.description import describe, rebuild
 from certified.estimators.pipeline.forms import Form, form_from_json, form_to_json
+from certified.estimators.pipeline.head import HeadTypes
+from certified.estimators.pipeline.listing import refuse_listed_people
 from certified.estimators.pipeline.records import Edit, PackedRecords, Record
 from certified.estimators.pipeline.release import PipelineRelease
 from certified.estimators.pipeline.running import Transformers
-from certified.estimators.pipeline.steps import split
+from certified.estimators.pipeline.steps import opaque_parts, refuse_kept_rows, split
 from certified.estimators.scikit_learn import BaseEstimator, EstimatorNotFittedError
 from certified.estimators.weights import read_weights
 from certified.lifecycle.base import Keeper, Outcome
@@ -47,6 +50,7 @@ class Plan(NamedTuple):
 
     steps: NamedSteps
     transformers: Transformers
+    types: HeadTypes | None = None  # until the user's own fit has decided them
 
     @classmethod
     def of(cls, steps: NamedSteps, names: Names | None, output: str) -> Self:
@@ -128,7 +132,7 @@ class Pipeline(Keeper[PipelineRelease], BaseEstimator):
         Raises
         ------
         ValueError
-            If a step keeps training rows, or is randomised and has no seed.
+            If a step keeps training rows, would list a column of people's own values, or is randomised and has no seed.
         """
         started = time.perf_counter()
         plan = Plan.of(self.steps, column_names(X), get_config()["transform_output"])
@@ -137,7 +141,6 @@ class Pipeline(Keeper[PipelineRelease], BaseEstimator):
             raise ValueError("fit needs at least one record")
         arrivals = self._arrivals(X, y, ids, subjects, len(labels))
         form, records = _records(plan, table, labels, sample_weight, None)
-        plan.transformers.check_repeatable(form, [record.row for record in records], _targets(records))
         held = PackedRecords((), ())
         held.apply(held.addition(records, arrivals.ids))
         state: PipelineState = State(
@@ -148,7 +151,42 @@ class Pipeline(Keeper[PipelineRelease], BaseEstimator):
             schema=form,
             plan=plan,
         )
-        self._start(state, started)
+        self._commit(*_judged_fit(state), started)
+        self._seen = SeenFiles()
+        return self
+
+    @exclusive
+    def refit(self, **settings: Any) -> Self:
+        """Fit the stored records again under new settings, with no need for the data that they came from.
+
+        The ids, the subjects and the count of requests stay. After a bad setting the pipeline is as it was.
+
+        Parameters
+        ----------
+        **settings
+            As for `set_params`, whose earlier changes take effect too.
+
+        Returns
+        -------
+        Self
+            Equal to a new pipeline with these settings, fitted on the current records.
+
+        Raises
+        ------
+        ValueError
+            If the fixed steps at the start would change, since only their output is kept. Otherwise as for `fit`.
+        """
+        started = time.perf_counter()
+        state = self._current()
+        old = state.plan.transformers
+        steps = type(self)(clone(self.steps, safe=False)).set_params(**clone(settings, safe=False)).steps
+        plan = Plan.of(steps, old.names, old.output)
+        if not _same_steps(plan.transformers.fixed, old.fixed):
+            raise ValueError("refit cannot change the fixed steps at the start, since only their output is kept")
+        if not state.records or _same_steps(plan.transformers.others, old.others):
+            plan = plan._replace(types=state.plan.types)
+        self._commit(*_judged_fit(state._replace(plan=plan)), started)
+        self.steps = steps
         return self
 
     @exclusive
@@ -184,14 +222,7 @@ class Pipeline(Keeper[PipelineRelease], BaseEstimator):
         return state
 
     def _learn(self, state: PipelineState, purpose: str) -> Outcome:
-        ids = state.records.ids
-        if not ids:
-            raise CertificationError("a pipeline cannot be fitted on no records")
-        records = state.records.take(ids)
-        table = state.schema.table([record.row for record in records])
-        fitted, table = state.plan.transformers.fitted(table, _targets(records))
-        head = clone(state.plan.head).fit(table, _targets(records), **_details(state, ids, records))
-        return _outcome(state, fitted, head, refit=True)
+        return _fit(state)
 
     def _unlearn(self, state: PipelineState, edit: Edit) -> Outcome:
         if not edit.records and state.release is not None:
@@ -247,9 +278,11 @@ class Pipeline(Keeper[PipelineRelease], BaseEstimator):
         if state is None:
             return None
         transformers = state.plan.transformers
+        types = state.plan.types
+        assert types is not None
         header = header_of(state, state.records.ids) | {
             "settings": {"steps": describe(state.plan.steps), "transform_output": transformers.output},
-            "schema": {"names": transformers.names, "form": form_to_json(state.schema)},
+            "schema": {"names": transformers.names, "form": form_to_json(state.schema), "head": types.to_json()},
         }
         return Snapshot(header, state.records.arrays())
 
@@ -257,6 +290,7 @@ class Pipeline(Keeper[PipelineRelease], BaseEstimator):
         header, arrays = snapshot
         steps = self.__dict__.pop("_steps_in_force", self.steps)  # a pickle's own may have been changed since the fit
         plan = Plan.of(steps, saved_names(header["schema"]["names"]), header["settings"]["transform_output"])
+        plan = plan._replace(types=HeadTypes.from_json(header["schema"]["head"]))
         ids = ids_from_json(header["ids"])
         form = form_from_json(header["schema"]["form"])
         state: PipelineState = state_around(header, ids, PackedRecords.of_arrays(ids, arrays), form, plan, None)
@@ -344,6 +378,45 @@ def _records(plan: Plan, table: Any, labels: list[Any], weights: Any, form: Form
     checked = read_weights(weights, len(labels))
     form, rows = plan.transformers.stored(table, len(labels), form)
     return form, list(map(Record, rows, pack(labels), [1.0] * len(rows) if checked is None else checked.tolist()))
+
+
+def _fit(state: PipelineState, check: Callable[[Any, Any], None] | None = None) -> Outcome:
+    """Fit every step but the fixed ones on the current records. See `Transformers.fitted` for `check`."""
+    plan = state.plan
+    ids = state.records.ids
+    if plan.types is not None and not ids:
+        return _outcome(state, plan.transformers, plan.types.constant(plan.head), refit=True)._replace(secret=None)
+    records = state.records.take(ids)
+    table = state.schema.table([record.row for record in records])
+    fitted, table = plan.transformers.fitted(table, _targets(records), check)
+    fit_head = clone(plan.head).fit if plan.types is None else partial(plan.types.fitted, plan.head)
+    return _outcome(state, fitted, fit_head(table, _targets(records), **_details(state, ids, records)), refit=True)
+
+
+def _judged_fit(state: PipelineState) -> tuple[PipelineState, Outcome]:
+    """A fit that the user asked for. It alone refuses steps for what they learn, and decides the last step's types."""
+    plan = state.plan
+    ids = state.records.ids
+    records = state.records.take(ids)
+    if records:
+        plan.transformers.check_repeatable(state.schema, [record.row for record in records], _targets(records))
+    by_id = state.subjects.by_id
+    numbers: dict[tuple[bool, Id], int] = {}  # an id and a subject may be equal by chance
+    owners = [numbers.setdefault((key in by_id, by_id.get(key, key)), len(numbers)) for key in ids]
+
+    def check(step: Any, table: Any) -> None:
+        refuse_kept_rows([step])
+        if plan.head.min_frequency != 1:
+            refuse_listed_people(step, table, owners)
+
+    outcome = _fit(state, check)
+    types = plan.types or HeadTypes.of(outcome.release.head.schema)
+    return state._replace(plan=plan._replace(types=types)), outcome
+
+
+def _same_steps(steps: list[Any], others: list[Any]) -> bool:
+    same_objects = list(map(id, opaque_parts(steps))) == list(map(id, opaque_parts(others)))
+    return same_objects and describe(steps) == describe(others)
 
 
 def _like(classes: list[Any], labels: list[Any]) -> list[Any]:

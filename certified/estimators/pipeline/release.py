@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
+
 from certified.estimators.pipeline.running import Transformers
 from certified.estimators.release import LinearRelease
 from certified.lifecycle.files import File
@@ -52,6 +54,8 @@ class PipelineRelease(Release):
 
     def transform(self, X: Any) -> Any:
         """What the steps before the last make of `X`. A frame's columns are matched by name."""
+        if not self.certificate.size:  # no step is fitted, and the last is a constant
+            return np.zeros((X.shape[0] if hasattr(X, "shape") else len(X), 1))
         return self._transformers.transform(X)
 
     def decision_function(self, X: Any) -> Array:

@@ -1,16 +1,18 @@
 """Pass records through a pipeline's transformers."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn import clone, config_context
 from sklearn.frozen import FrozenEstimator
 from threadpoolctl import threadpool_limits
 
 from certified.estimators.pipeline.forms import Form, form_of
-from certified.estimators.pipeline.steps import has_own_code, takes_batches
-from certified.lifecycle.frames import Names, aligned, as_frame, is_frame
+from certified.estimators.pipeline.steps import applies_ufunc, has_own_code, sums_rows, takes_batches
+from certified.lifecycle.frames import Names, aligned, as_frame, is_frame, pandas_index
 
 _TRIAL_SIZE = 8  # records, on which a fixed step is tried both together and alone
 
@@ -35,14 +37,20 @@ class Transformers(NamedTuple):
         """A frame with its columns in the fitted order. Anything else is taken as it comes."""
         return as_frame(aligned(X, self.names)).to_native() if is_frame(X) else X
 
-    def fitted(self, table: Any, y: Any) -> tuple["Transformers", Any]:
-        """With the other steps fitted on a table of stored rows, and what they make of it."""
+    def fitted(self, table: Any, y: Any, check: Callable[[Any, Any], None] | None = None) -> tuple["Transformers", Any]:
+        """With the other steps fitted on a table of stored rows, and what they make of it.
+
+        `check` is given each fitted step and the table that it was fitted on.
+        """
         steps = [clone(step) for step in self.others]
         if steps:
             # Threads add up their shares in an order that depends on their number, or on chance.
             with config_context(transform_output=self.output), threadpool_limits(1):
                 for step in steps:
+                    given = None if check is None else _private(table)
                     table = _fit_transform(step, table, y)
+                    if check is not None:
+                        check(step, given)
         return self._replace(others=steps), table
 
     def check_repeatable(self, form: Form, rows: list[bytearray], y: Any) -> None:
@@ -73,6 +81,10 @@ class Transformers(NamedTuple):
     def _through_fixed(self, X: Any) -> Any:
         with config_context(transform_output=self.output):
             for step in self.fixed:
+                if applies_ufunc(step):
+                    X = _without_integers(X)
+                if sums_rows(step):
+                    X = _by_rows(X)
                 X = _fit_transform(clone(step), X, None)
         return X
 
@@ -88,6 +100,23 @@ def _fit_transform(step: Any, X: Any, y: Any) -> Any:
 def _private(X: Any) -> Any:
     """A copy, since a step with copy=False writes to its input. An array's is laid out by rows, like a lone row."""
     return X.copy() if hasattr(X, "copy") else X
+
+
+def _without_integers(X: Any) -> Any:
+    """With floats for integers, as a blank in the batch would make them."""
+    if isinstance(X, pd.DataFrame):
+        return X.astype({name: float for name, dtype in X.dtypes.items() if dtype.kind in "iu"})
+    is_array = isinstance(X, np.ndarray | pd.Series) or sparse.issparse(X)
+    return X.astype(float) if is_array and X.dtype.kind in "iu" else X
+
+
+def _by_rows(X: Any) -> Any:
+    """A dense table with each row in one piece of memory, so that it is summed in the order of a lone row."""
+    if is_frame(X):
+        frame = as_frame(X)
+        cells = np.ascontiguousarray(frame.to_numpy())
+        return pd.DataFrame(cells, index=pandas_index(X), columns=frame.columns, copy=False)
+    return np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X
 
 
 def _check_alike(alone: Any, together: Any) -> None:

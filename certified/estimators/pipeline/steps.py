@@ -5,7 +5,9 @@ see each record once. Every step after them is fitted again at each request.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from numbers import Integral
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,11 @@ from sklearn.feature_extraction import text
 from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
+
+from certified.lifecycle.base import Keeper
 
 # A fitted one of these holds training rows, or a projection of each. They go by name, to save importing them all.
 KEEP_ROWS = frozenset(
@@ -35,7 +40,6 @@ _KEEP_TO_A_ROW = (
     preprocessing.Binarizer,
     preprocessing.MaxAbsScaler,
     preprocessing.MinMaxScaler,
-    preprocessing.Normalizer,
     preprocessing.OneHotEncoder,
     preprocessing.OrdinalEncoder,
     preprocessing.PolynomialFeatures,
@@ -64,17 +68,50 @@ def split(transformers: list[Any]) -> tuple[list[Any], list[Any]]:
 
 def takes_batches(step: Any) -> bool:
     """Whether a fixed step is known to give a record the same bits in every batch."""
+    return sums_rows(step) or _keeps_to_a_row(step)
+
+
+def sums_rows(step: Any) -> bool:
+    """Whether a step keeps to one row only in a table that is laid out by rows, which a container need not hand it."""
+    return type(step) is preprocessing.Normalizer
+
+
+def applies_ufunc(step: Any) -> bool:
+    """Whether a step has a NumPy function, whose results for integers can differ from those for equal floats."""
+    return any(isinstance(part, np.ufunc) for part in _walk(step))
+
+
+def opaque_parts(steps: list[Any]) -> list[Any]:
+    """The frozen steps and the functions, which no description tells apart, and which `clone` does not copy."""
+    return [part for part in _walk(steps) if isinstance(part, FrozenEstimator | FunctionType)]
+
+
+def refuse_kept_rows(fitted: list[Any]) -> None:
+    """Refuse a step that made itself a part which keeps rows, as its settings need not show."""
+    waiting = list(fitted)
+    seen = {}  # holds each part, so that no other takes its id
+    while waiting:
+        part = waiting.pop()
+        if id(part) in seen or isinstance(part, str | Integral | FrozenEstimator):
+            continue
+        seen[id(part)] = part
+        _refuse_keeper(part)
+        waiting += getattr(part, "__dict__", {}).values() if _is_estimator(part) else _contents(part)
+
+
+def _keeps_to_a_row(step: Any) -> bool:
     if isinstance(step, FrozenEstimator):
-        return takes_batches(step.estimator)
+        return _keeps_to_a_row(step.estimator)
     if (parts := _parts(step)) is not None:
-        return all(map(takes_batches, parts))
+        return all(map(_keeps_to_a_row, parts))
     return type(step) in _KEEP_TO_A_ROW or _is_elementwise(step)
 
 
 def has_own_code(steps: list[Any]) -> bool:
     """Whether some step's behaviour cannot be told from scikit-learn's settings."""
     code = [part for part in _walk(steps) if callable(part) or _is_estimator(part)]
-    return any(getattr(part, "__module__", "").partition(".")[0] not in ("sklearn", "numpy") for part in code)
+    modules = [getattr(part, "__module__", None) or "" for part in code]  # a built-in method's is None
+    return any(module.partition(".")[0] not in ("sklearn", "numpy") for module in modules)
 
 
 def _is_estimator(value: Any) -> bool:
@@ -86,14 +123,25 @@ def _is_placeholder(step: Any) -> bool:
 
 
 def _walk(value: Any) -> Iterator[Any]:
-    """Every estimator and setting within `value`, but for what is frozen."""
-    if isinstance(value, list | tuple):
-        for each in value:
-            yield from _walk(each)
-    elif not isinstance(value, FrozenEstimator):
-        yield value
-        if _is_estimator(value):
-            yield from _walk(list(value.get_params(deep=False).values()))
+    """Every estimator and setting within `value`, but for the inside of what is frozen."""
+    yield value
+    if isinstance(value, FrozenEstimator):
+        return
+    for each in value.get_params(deep=False).values() if _is_estimator(value) else _contents(value):
+        yield from _walk(each)
+
+
+def _contents(value: Any) -> list[Any]:
+    """What a collection holds, or what a function is bound to."""
+    if isinstance(value, dict):
+        return list(value.values())
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(value)
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return list(value.flat)
+    if isinstance(value, partial):
+        return [value.args, value.keywords]
+    return []
 
 
 def _flattened(steps: list[Any]) -> Iterator[Any]:
@@ -134,20 +182,37 @@ def _is_fixed(step: Any) -> bool:
         return _is_elementwise(step)
     if isinstance(step, ColumnTransformer):
         selectors = [columns for _, _, columns in step.transformers if callable(columns)]
-        if not all(isinstance(selector, make_column_selector) for selector in selectors):
+        if not all(map(_selects_by_name, selectors)):
             return False
     if (parts := _parts(step)) is not None:
         return all(map(_is_fixed, parts))
     return hasattr(step, "__sklearn_tags__") and not get_tags(step).requires_fit
 
 
-def _check(part: Any) -> None:
+def _selects_by_name(selector: Any) -> bool:
+    """A column's type depends on its batch: one blank turns integers into floats."""
+    return type(selector) is make_column_selector and selector.dtype_include is None and selector.dtype_exclude is None
+
+
+def _refuse_keeper(part: Any) -> None:
     name = type(part).__name__
+    if isinstance(part, Keeper):
+        raise ValueError(
+            f"certified.{name} keeps training rows, so inside another step the release would hold records. Use "
+            "scikit-learn's own estimator there, which is fitted again at each request"
+        )
     if KEEP_ROWS.intersection(kind.__name__ for kind in type(part).__mro__):
         raise ValueError(
             f"{name} keeps training rows, so the release would hold records. Use a step that keeps only summaries, "
             "such as SimpleImputer, PCA or RBFSampler"
         )
+
+
+def _check(part: Any) -> None:
+    if isinstance(part, FrozenEstimator):
+        return
+    name = type(part).__name__
+    _refuse_keeper(part)
     if part is mutual_info_classif or part is mutual_info_regression:
         raise ValueError(f"{part.__name__} is randomised; pass functools.partial({part.__name__}, random_state=0)")
     if hasattr(part, "get_n_splits") and getattr(part, "shuffle", True):
@@ -155,6 +220,9 @@ def _check(part: Any) -> None:
     if not _is_estimator(part):
         return
     settings = part.get_params(deep=False)
+    for candidate in _candidates(settings):
+        for inner in _walk(candidate):
+            _check(inner)
     if settings.get("memory") is not None:
         raise ValueError(f"{name} has a cache, which would keep deleted records on the disk; pass memory=None")
     if isinstance(part, text.CountVectorizer | text.HashingVectorizer) and part.input != "content":
@@ -163,6 +231,19 @@ def _check(part: Any) -> None:
         _check_seed(name, settings.get("random_state", 0))
     elif isinstance(part.cv, Integral):
         raise ValueError(f"{name} shuffles the records, so it needs a seed: cv=KFold(shuffle=True, random_state=0)")
+
+
+def _candidates(settings: dict[str, Any]) -> Iterator[Any]:
+    """A search's estimator under each value that its grids list, since a grid can undo a seed or set a cache."""
+    grids = settings.get("param_grid") or settings.get("param_distributions") or []
+    for grid in [grids] if isinstance(grids, dict) else grids:
+        choices = {name: list(values) for name, values in grid.items() if not hasattr(values, "rvs")}
+        steps = {name: values for name, values in choices.items() if any(map(_is_estimator, values))}
+        for name, values in choices.items():
+            # A setting may belong to a step that the grid itself puts in.
+            owners = {owner: each for owner, each in steps.items() if name.startswith(f"{owner}__")}
+            for chosen in ParameterGrid(owners | {name: values}):
+                yield clone(settings["estimator"]).set_params(**clone(chosen, safe=False))
 
 
 def _check_seed(name: str, seed: Any) -> None:

@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import json
 import pickle
+import re
 import subprocess
 import sys
 from functools import partial
@@ -22,7 +23,7 @@ from sklearn.decomposition import PCA, KernelPCA
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
-from sklearn.feature_selection import SelectKBest, mutual_info_classif
+from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest, mutual_info_classif
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from sklearn.kernel_approximation import Nystroem, RBFSampler
@@ -34,7 +35,9 @@ from sklearn.preprocessing import (
     MaxAbsScaler,
     Normalizer,
     OneHotEncoder,
+    OrdinalEncoder,
     PolynomialFeatures,
+    QuantileTransformer,
     RobustScaler,
     StandardScaler,
     TargetEncoder,
@@ -100,6 +103,7 @@ CASES = {
     "not row-wise": ([FunctionTransformer(centred)], X, True),
     "texts": ([TfidfVectorizer(ngram_range=(1, 2))], TEXTS, True),
     "array of texts": ([CountVectorizer()], np.array(TEXTS), True),
+    "a built-in method": ([CountVectorizer(tokenizer=re.compile(r"\w+").findall, token_pattern=None)], TEXTS, True),
     "series": ([CountVectorizer(stop_words=["says"])], FRAME["note"], True),
     "dicts": ([DictVectorizer()], FRAME[["count", "town"]].to_dict("records"), True),
     "pandas": ([columns()], FRAME, True),
@@ -119,7 +123,7 @@ CASES = {
     "encoder": ([FrozenEstimator(Padded().fit())], TEXTS, False),
     "encoder and scaler": ([FrozenEstimator(Padded().fit()), StandardScaler()], TEXTS, True),
 }
-OWN_CODE = {"not row-wise", "frozen", "encoder", "encoder and scaler"}
+OWN_CODE = {"a built-in method", "not row-wise", "frozen", "encoder", "encoder and scaler"}
 
 
 def make(*steps):
@@ -234,6 +238,19 @@ class Shaky(Padded):
         return X + np.random.default_rng().normal(size=X.shape)
 
 
+class Wrapper(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.parts_ = {"imputer": KNNImputer().fit(X)}
+        return self
+
+    def transform(self, X):
+        return X
+
+
+def searched(grid):
+    return GridSearchCV(pipeline.Pipeline([("step", SimpleImputer())]), grid, scoring=lambda *_: 0, cv=2)
+
+
 @pytest.mark.parametrize(
     ("step", "message"),
     [
@@ -241,6 +258,13 @@ class Shaky(Padded):
         (Nystroem(random_state=0), "Nystroem keeps training rows"),
         (pipeline.make_union(StandardScaler(), KernelPCA()), "KernelPCA keeps training rows"),
         (IterativeImputer(KNeighborsRegressor(), random_state=0), "KNeighborsRegressor keeps training rows"),
+        (SelectFromModel(certified.Ridge(random_state=0)), "certified.Ridge keeps training rows"),
+        (RFE(certified.LogisticRegression(random_state=0)), "certified.LogisticRegression keeps training rows"),
+        (Wrapper(), "KNNImputer keeps training rows"),
+        (searched({"step": [SimpleImputer(), KNNImputer()]}), "KNNImputer keeps training rows"),
+        (searched([{"step": [PCA()]}]), "PCA can be randomised"),
+        (searched({"step": [PCA(random_state=0)], "step__random_state": [0, None]}), "PCA can be randomised"),
+        (searched({"memory": ["cache"]}), "cache"),
         (PCA(), "PCA can be randomised"),
         (RBFSampler(random_state=np.random.RandomState(0)), "integer random_state"),
         (make_column_transformer((PCA(), [0, 1])), "PCA can be randomised"),
@@ -265,8 +289,9 @@ def test_the_last_step_must_be_certified():
         certified.make_pipeline(StandardScaler(), KNeighborsRegressor()).fit(X, Y)
 
 
-@pytest.mark.parametrize(("step", "left"), [(PCA(3, random_state=0), 2), (StandardScaler(), 0), (Normalizer(), 0)])
-def test_a_deletion_stands_if_the_rest_cannot_be_fitted(step, left, tmp_path):
+def test_a_deletion_stands_if_the_rest_cannot_be_fitted(tmp_path):
+    step = PCA(3, random_state=0)
+    left = 2
     model = make(step).fit(X, Y)
     with pytest.raises(certified.CertificationError, match="the records are erased"):
         model.delete(range(left, 40))
@@ -408,3 +433,168 @@ def test_the_certificates_say_where_they_start():
     promise = make(StandardScaler()).fit(X, Y).delete(0).certificate
     assert "all the steps" in promise.covers
     assert dataclasses.astuple(promise)[:2] == (0, 0)
+
+
+def copies(model, folder):
+    model.save(folder / "model")
+    return [model, model.retrained(), certified.load(folder / "model"), pickle.loads(pickle.dumps(model))]
+
+
+def passing(step):
+    return make_column_transformer((step, ["size"]), remainder="passthrough").set_output(transform="pandas")
+
+
+@pytest.mark.parametrize("step", [StandardScaler(), FunctionTransformer(np.tanh)])
+@pytest.mark.parametrize(
+    ("cells", "added"), [(X[:, 1] > 0, None), ([str(10_000 + key % 25) for key in range(40)], "SW1A")]
+)
+def test_an_added_cell_does_not_change_a_columns_kind(step, cells, added, tmp_path):
+    frame = pd.DataFrame({"size": X[:, 0], "other": cells})
+    model = make(passing(step)).set_params(logisticregression__min_frequency=2).fit(frame, Y)
+    kinds = model.release_.head.schema.kinds
+    release = model.add(pd.DataFrame({"size": [0.1], "other": [added]}), [1])
+    for each in copies(model, tmp_path):
+        assert each.release_.head.schema.kinds == kinds
+        assert_same(each.release_, release, frame)
+
+
+@pytest.mark.filterwarnings("ignore:no value of column")
+@pytest.mark.parametrize("step", [StandardScaler(), FunctionTransformer(np.tanh)])
+@pytest.mark.parametrize(
+    ("settings", "weights", "gone", "message"),
+    [
+        ({}, None, [38, 39], "mostly numbers"),
+        ({"text": ["remainder__code"]}, [0] * 39 + [1], [39], "weight is zero"),
+        ({"text": ["remainder__code"], "class_weight": {0: 2}}, None, np.flatnonzero(Y == 0), "class_weight names"),
+    ],
+)
+def test_what_fit_refuses_does_not_stop_a_deletion(step, settings, weights, gone, message, tmp_path):
+    frame = pd.DataFrame({"size": X[:, 0], "code": [f"{'SW' * (key > 30)}{key}" for key in range(40)]})
+    model = certified.make_pipeline(passing(step), certified.LogisticRegression(**settings))
+    release = model.fit(frame, Y, sample_weight=weights).delete(gone)
+    for each in copies(model, tmp_path):
+        assert_same(each.release_, release, frame)
+    rest = model.ids_
+    with pytest.raises(ValueError, match=message):
+        clone(model).fit(some(frame, rest), Y[rest], sample_weight=weights and some(weights, rest))
+
+
+def test_the_kinds_that_are_kept_name_no_category(tmp_path):
+    step = OneHotEncoder(sparse_output=False).set_output(transform="pandas")
+    model = make(step).fit(FRAME[["town"]], Y)
+    model.delete(7)
+    assert b"Zebedee" not in reachable_bytes(model) + pickle.dumps(model)
+
+
+@pytest.mark.parametrize("name", ["scaler", "texts", "pandas", "stateless", "hashed"])
+@pytest.mark.parametrize(
+    ("head", "y", "constant"),
+    [
+        (certified.LogisticRegression(), Y, None),
+        (certified.Ridge(), X[:, :2], [0, 0]),
+        (certified.PoissonRegressor(), Y, 1),
+    ],
+)
+def test_with_no_record_left_the_release_is_a_constant(name, head, y, constant, tmp_path):
+    steps, table, _ = CASES[name]
+    model = certified.make_pipeline(*steps, head).fit(table, y)
+    first = model.release_
+    release = model.delete(range(40))
+    assert b"zebedee" not in pickle.dumps(release).lower()
+    for each in copies(model, tmp_path):
+        assert each.refit().predict(table).tolist() == [constant] * 40
+        assert_same(each.release_, release, table)
+        assert_same(each.add(table, y), first, table)
+
+
+@pytest.mark.parametrize("columns", [make_column_selector(dtype_include="int64"), make_column_selector("a|b")])
+@pytest.mark.parametrize("function", [np.log1p, np.reciprocal])
+def test_a_blank_does_not_change_its_batch_mates(columns, function):
+    frame = pd.DataFrame({"a": 1 + np.arange(40) % 7, "b": 1 + np.arange(40) % 3, "c": X[:, 0]})
+    batch = pd.DataFrame({"a": [3, None], "b": [5, 6], "c": [0.1, 0.2]})
+    mate = batch[:1].astype({"a": int})
+    model = make(make_column_transformer((FunctionTransformer(function), columns), remainder="passthrough"))
+    fresh = clone(model).fit(pd.concat([frame, mate], ignore_index=True), [*Y, 0])
+    model.fit(frame, Y).add(batch, [0, 1])
+    release = model.delete(41)
+    assert_same(release, fresh.release_, frame)
+    if function is np.log1p:
+        assert np.array_equal(release.transform(batch)[:1], release.transform(mate))
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, np.asfortranarray])
+@pytest.mark.parametrize(
+    "step", [Normalizer(), Normalizer("l1"), make_column_transformer((Normalizer(), list(range(29))))]
+)
+def test_a_row_is_normalised_alike_alone_and_in_a_batch(container, step):
+    rows = np.random.default_rng(0).normal(size=(20, 30))
+    model = make(step).fit(container(rows[:10]), Y[:10])
+    for key in range(10, 20):
+        model.add(container(rows[key : key + 1]), Y[key : key + 1])
+    fresh = make(step).fit(container(rows), Y[:20])
+    assert model._state.records.take(range(20)) == fresh._state.records.take(range(20))
+
+
+PEOPLE = pd.DataFrame({"town": TOWNS, "mail": [f"zeb{key}@example.com" for key in range(40)], "size": X[:, 0]})
+
+
+@pytest.mark.parametrize(
+    ("step", "table", "message"),
+    [
+        (OneHotEncoder(min_frequency=5), PEOPLE, "OneHotEncoder .* column 'mail'"),
+        (OrdinalEncoder(min_frequency=5), pl.from_pandas(PEOPLE), "OrdinalEncoder .* column 'mail'"),
+        (TargetEncoder(cv=KFold(2)), PEOPLE.to_numpy(), "TargetEncoder .* column 1"),
+        (make_column_transformer(("drop", ["size"]), remainder=OneHotEncoder()), PEOPLE, "column 'mail'"),
+        (
+            make_column_transformer(
+                (pipeline.make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder()), ["mail"]),
+                (OneHotEncoder(), []),
+            ),
+            PEOPLE,
+            "OneHotEncoder .* column 0",
+        ),
+        (DictVectorizer(), PEOPLE.to_dict("records"), "DictVectorizer .* column 'mail'"),
+        (
+            pipeline.make_union(QuantileTransformer(n_quantiles=40, random_state=0)),
+            X,
+            "QuantileTransformer .* column 0",
+        ),
+    ],
+)
+def test_a_step_that_would_list_peoples_own_values_is_refused(step, table, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        make(step).fit(table, Y)
+    assert "zeb" not in str(caught.value)
+    assert len(make(step).set_params(logisticregression__min_frequency=1).fit(table, Y).ids_) == 40
+
+
+def test_listed_values_are_counted_by_subject_and_never_stop_a_deletion(tmp_path):
+    frame = pd.DataFrame({"code": [f"code {key // 2}" for key in range(40)]})
+    with pytest.raises(ValueError, match="column 'code'"):
+        make(OneHotEncoder()).fit(frame, Y, subjects=np.arange(40) // 2)
+    model = make(OneHotEncoder()).fit(frame, Y)
+    release = model.delete(range(0, 40, 2))
+    for each in copies(model, tmp_path):
+        assert_same(each.release_, release, frame)
+    coarse = make(QuantileTransformer(n_quantiles=10, random_state=0)).fit(X, Y)
+    assert coarse.delete(0).transformers[0].quantiles_.shape == (10, 3)
+
+
+def test_refit_equals_a_fresh_fit_under_the_new_settings(tmp_path):
+    model = make(Normalizer(), StandardScaler()).fit(X, Y, subjects=range(40))
+    model.forget(0)
+    before = contents(model)
+    for settings, message in [
+        ({"normalizer__norm": "l1"}, "cannot change the fixed steps"),
+        ({"standardscaler": KNNImputer()}, "keeps training rows"),
+        ({"standardscaler__with_std": False, "logisticregression__C": -1}, "C must"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.refit(**settings)
+        assert contents(model) == before
+        assert model.get_params()["standardscaler__with_std"]
+    model.refit(standardscaler=RobustScaler(), logisticregression__C=0.1)
+    fresh = make(Normalizer(), RobustScaler()).set_params(logisticregression__C=0.1).fit(X[1:], Y[1:])
+    for each in copies(model, tmp_path):
+        assert_same(each.release_, fresh.release_, X)
+        assert (each.release_.certificate.request, len(each.subjects_)) == (1, 39)
