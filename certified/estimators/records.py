@@ -179,7 +179,7 @@ class SlottedRecords:
     def removal(self, ids: list[Id]) -> Edit:
         slots = [self._slot(key) for key in ids]
         if _ABSENT in slots:
-            raise unknown_id(slots.index(_ABSENT))
+            raise unknown_id(ids, slots.index(_ABSENT), self.ids)
         weightless = []
         if _WEIGHTLESS in slots:
             weightless = [key for key, slot in zip(ids, slots, strict=True) if slot == _WEIGHTLESS]

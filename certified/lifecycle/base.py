@@ -9,7 +9,7 @@ from certified.errors import CertificationError, flag
 from certified.interface import Cost
 from certified.lifecycle.files import SeenFiles
 from certified.lifecycle.frames import Label, Names
-from certified.lifecycle.ids import distinct_ids
+from certified.lifecycle.ids import distinct_ids, plain_ids
 from certified.lifecycle.index import Arrivals, By, Labels, refuse_misaligned, refuse_row
 from certified.lifecycle.inputs import Id, Ids
 from certified.lifecycle.lock import exclusive
@@ -27,6 +27,16 @@ class Outcome(NamedTuple):
     secret: Any
     gradients: int
     refit: bool
+
+
+def _refuse_mask(names: list[Id], size: int) -> None:
+    """Refuse zeros and ones that mark records. A mask of the source table may be longer or shorter than `size`."""
+    distinct = set(names)
+    if distinct <= {0, 1} and len(names) > len(distinct) and (len(distinct) == 2 or len(names) >= size):
+        raise ValueError(
+            "subjects has only zeros and ones, like a mask, so pass the subjects that it selects. If subject 0 or 1 "
+            "is meant, list each once. Nobody was forgotten"
+        )
 
 
 class Keeper[R: Release](Saveable):
@@ -71,9 +81,10 @@ class Keeper[R: Release](Saveable):
         ----------
         ids : int, str, uuid.UUID or an iterable of them
             The records' ids, as `ids_` lists them.
-        by : {"label", "position"}, optional
+        by : {"label", "position", "id"}, optional
             Needed only for records that came with no ids, and with a pandas index or integer subjects. "label" reads
             `ids` as labels of that index. "position" reads them as the row numbers in `ids_`, which no deletion shifts.
+            If `fit` was given ids, "position" is refused, and "id" reads `ids_`.
 
         Returns
         -------
@@ -95,9 +106,16 @@ class Keeper[R: Release](Saveable):
         if by is None and state.subjects.kind is int and state.subjects.numbered and int in map(type, keys):
             raise ValueError(
                 "a number could be a subject or a row number, since the subjects are integers and fit was given no "
-                "ids. Use `forget` for a subject, and delete(..., by='position') for the row numbers in `ids_`"
+                f"ids. Use `forget` for a subject, and delete(..., by='{state.index_labels.own_by}') for the row "
+                "numbers in `ids_`"
             )
-        return self._serve(state, state.records.removal(keys), started)
+        try:
+            edit = state.records.removal(keys)
+        except ValueError as unknown:
+            if state.subjects.kind is None:
+                raise
+            raise ValueError(f"{unknown}. To erase a subject, use `forget`") from None
+        return self._serve(state, edit, started)
 
     @exclusive
     def forget(self, subjects: Ids, *, verbatim: bool = False) -> R:
@@ -138,7 +156,9 @@ class Keeper[R: Release](Saveable):
     def _ids_of(self, state: State, subjects: Ids, verbatim: bool) -> list[Id]:
         if type(subjects) not in (int, str, list):
             refuse_row(subjects, self._column_names(state), "subjects")
-        return state.subjects.resolve(subjects, state.records, state.index_labels, flag("verbatim", verbatim))
+        names = plain_ids(subjects, "subjects")
+        _refuse_mask(names, len(state.records))
+        return state.subjects.resolve(names, state.records, state.index_labels, flag("verbatim", verbatim))
 
     @exclusive
     def retrained(self) -> Self:
@@ -230,7 +250,9 @@ class Keeper[R: Release](Saveable):
         if len(arrivals.ids) != count:
             raise ValueError(f"there must be one id for each of the {count} records, but there are {len(arrivals.ids)}")
         kind = None if state is None else state.subjects.kind
-        return arrivals._replace(subjects=read_subjects(subjects, X, y, count, kind))
+        people = read_subjects(subjects, X, y, count, kind)
+        refuse_misaligned("subjects", subjects, X, y)
+        return arrivals._replace(subjects=people)
 
     def _start(self, state: State, started: float) -> None:
         """Fit. The new model owes nothing to any file, and may replace one."""

@@ -8,6 +8,7 @@ model with something computed from records that it has since deleted.
 import contextlib
 import json
 import os
+import pickle
 import secrets
 import zipfile
 from collections.abc import Iterator
@@ -64,7 +65,8 @@ class SeenFiles:
         if not any(stamp in stamps for stamps in expected):
             raise ChangedFileError(
                 f"{path} has changed since this model read or wrote it, and replacing it could bring back deleted "
-                "records. Load it again and repeat your requests, or use another path"
+                "records. Load it again, repeat your requests on the loaded model, and save that. This model may "
+                "still hold those records, so do not save it elsewhere"
             )
         return (stamp,)
 
@@ -146,7 +148,9 @@ def read(path: File, seen: SeenFiles) -> Iterator[Snapshot]:
             if ours and known and set(header.pop("arrays")) != set(arrays) - {"header", "stamp"}:
                 raise ValueError("a member is missing")
         except _DAMAGE as error:
-            raise ValueError(f"{path} is not a saved model, or is truncated or damaged") from error
+            file.seek(0)
+            hint = ". It looks like a pickle, which only `pickle.load` opens" if file.read(1) == pickle.PROTO else ""
+            raise ValueError(f"{path} is not a saved model, or is truncated or damaged{hint}") from error
         if not ours:
             raise ValueError(f"{path} is not a saved model")
         if not known:

@@ -83,9 +83,23 @@ def aligned(X: Any, names: Names | None) -> Any:
     if given == names:
         return frame
     if len(given) != len(names) or set(given) != set(names):
-        raise ValueError(f"X must have the columns that the model was fitted with: {list(names)}")
+        raise ValueError(f"X must have the columns that the model was fitted with, but {_difference(given, names)}")
     places = {name: place for place, name in enumerate(given)}
     return frame[:, [places[name] for name in names]]
+
+
+def _difference(given: Names, names: Names) -> str:
+    """The first few missing and extra columns, in words."""
+    parts = []
+    for verb, these, those in (("lacks", names, set(given)), ("also has", given, set(names))):
+        odd = [name for name in these if name not in those]
+        if odd:
+            parts.append(f"{verb} {odd[:10]}" + (f" and {len(odd) - 10} more" if len(odd) > 10 else ""))
+    return "it " + (" and ".join(parts) or "has two of the same name")
+
+
+def is_pandas_index(value: Any) -> bool:
+    return hasattr(type(value), "get_indexer")
 
 
 def pandas_index(table: Any) -> Any:

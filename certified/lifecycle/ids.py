@@ -23,6 +23,10 @@ def listed(given: Any, name: str = "ids") -> list[Any]:
         raise ValueError(f"{name} cannot be a table; pass one of its columns, or its index")
     if isinstance(given, Mapping):
         raise ValueError(f"{name} cannot be a mapping; pass its keys or its values")
+    if hasattr(given, "to_pylist"):  # NumPy would turn Arrow's UUIDs into bytes
+        return list(given.to_pylist())
+    if hasattr(getattr(given, "dtype", None), "pyarrow_dtype"):  # the same, in pandas
+        return list(given.tolist())
     if hasattr(given, "__array__"):
         array = np.asanyarray(given)
         if array.dtype.kind not in "mM":  # `tolist` would turn fine-grained times into plain ints

@@ -12,11 +12,11 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from certified.errors import choice
-from certified.lifecycle.frames import Label, Names, pandas_index, plain_label, plain_labels
+from certified.lifecycle.frames import Label, Names, is_frame, is_pandas_index, pandas_index, plain_label, plain_labels
 from certified.lifecycle.ids import counter_past, distinct_ids, listed
 from certified.lifecycle.inputs import Id
 
-type By = Literal["label", "position"] | None
+type By = Literal["label", "position", "id"] | None
 type Labels = Hashable | Iterable[Hashable]
 
 
@@ -48,10 +48,16 @@ class IndexLabels:
 
     by_id: dict[Id, Label] = field(default_factory=dict)
     numbered: bool = False  # the fit's index was the row numbers, so a record with no entry has its id as its label
+    named: bool = False  # the fit was given ids, so the numbers in `ids_` are not positions
     _lookup: _Lookup | None = None  # built by the first deletion, which a model in a cross-validation never sees
 
     def copy(self) -> Self:
-        return type(self)(self.by_id.copy(), self.numbered)
+        return type(self)(self.by_id.copy(), self.numbered, self.named)
+
+    @property
+    def own_by(self) -> str:
+        """The `by` that reads `ids_`."""
+        return "id" if self.named else "position"
 
     def update(self, labels: dict[Id, Label]) -> None:
         """Take in the labels of new records."""
@@ -77,9 +83,16 @@ class IndexLabels:
         `current` lists all the current ids. It is called only in the rare case that needs them.
         """
         if by is not None:
-            choice("by", by, ("label", "position"))
+            choice("by", by, ("label", "position", "id"))
         if by == "label":
             return self._labelled(given, current)
+        if by == "position" and self.named:
+            raise ValueError(
+                "by='position' is for a model that numbered its records itself, and this one keeps no positions. "
+                "Pass the ids that `ids_` lists, with no `by`"
+            )
+        if by == "id" and not self.named:
+            raise ValueError("by='id' is for a model whose fit was given ids. Use by='label' or by='position'")
         ids = distinct_ids(given)
         if self.by_id and by is None:
             self._refuse_ambiguous(ids)
@@ -88,12 +101,13 @@ class IndexLabels:
     def to_json(self, ids: list[Id]) -> dict[str, Any]:
         """With a label or None for each of `ids`, unless no record has one."""
         labels = [self.by_id.get(key) for key in ids] if self.by_id else []
-        return {"labels": labels, "numbered": self.numbered}
+        return {"labels": labels, "numbered": self.numbered, "named": self.named}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], ids: list[Id]) -> Self:
         pairs = zip(ids, saved["labels"], strict=bool(saved["labels"]))
-        return cls({key: plain_label(label) for key, label in pairs if label is not None}, saved["numbered"])
+        labels = {key: plain_label(label) for key, label in pairs if label is not None}
+        return cls(labels, saved["numbered"], saved["named"])
 
     def _withdraw_lookup(self) -> _Lookup | None:
         """The lookup is away while it changes, so an interrupt leaves none and never a wrong one."""
@@ -123,15 +137,17 @@ class IndexLabels:
                 claimed = plain_label(key) in lookup.holders
             if mistakable or claimed:
                 raise ValueError(
-                    f"ids[{place}] could be a label or a position, since records came with a pandas index and no ids. "
-                    "Say which: delete(..., by='label') reads the index, and delete(..., by='position') reads `ids_`. "
-                    "To settle it once, pass ids=X.index or ids=range(len(X)) to fit"
+                    f"ids[{place}] could be a label or {'an id' if self.named else 'a position'}, since records came "
+                    "with a pandas index and no ids. Say which: delete(..., by='label') reads the index, and "
+                    f"delete(..., by='{self.own_by}') reads `ids_`. To settle it once, pass ids= to fit and add, "
+                    "such as ids=X.index"
                 )
 
     def _labelled(self, given: Any, current: Callable[[], list[Id]]) -> list[Id]:
         values = [given] if isinstance(given, tuple) else listed(given)  # a tuple is one label of a MultiIndex
         holders = self._built_lookup().holders
         present: set[Id] | None = None
+        given_ids: set[Label] | None = None
         ids = []
         for place, value in enumerate(values):
             if isinstance(value, bool | np.bool_):
@@ -143,11 +159,23 @@ class IndexLabels:
                     present = set(current())
                 if not found or (present and label in present):
                     found = [*found, label]
+            if self.named and found:  # the ids may have been the fitted frame's labels
+                if given_ids is None:
+                    given_ids = set(plain_labels([key for key in current() if key not in self.by_id]))
+                if label in given_ids:
+                    raise ValueError(
+                        f"ids[{place}] is one record's label and another's id. Find the record in `index_labels_` or "
+                        "`ids_`, and delete it with by='id'"
+                    )
             ids.append(self._only_holder(found, place))
         return distinct_ids(ids)
 
-    @staticmethod
-    def _only_holder(found: list[Id], place: int) -> Id:
+    def _only_holder(self, found: list[Id], place: int) -> Id:
+        if not found and self.named:
+            raise ValueError(
+                f"ids[{place}] is an unknown label, but the record may still be here: no label is kept for a record "
+                "that came with an id. Pass the ids that `ids_` lists, with no `by`"
+            )
         if not found:
             raise ValueError(
                 f"ids[{place}] is an unknown label: it was never added, is already deleted, or is of another type. "
@@ -156,7 +184,7 @@ class IndexLabels:
         if len(found) > 1:
             raise ValueError(
                 f"ids[{place}] is the label of {len(found)} records, which may be different people's. "
-                "Find their positions in `index_labels_`, and delete those with by='position'"
+                f"Find their {self.own_by}s in `index_labels_`, and delete those with by='{self.own_by}'"
             )
         return found[0]
 
@@ -180,7 +208,7 @@ class Arrivals(NamedTuple):
     ) -> Self:
         """For `count` records. An addition passes the model's counter, and the labels that it holds."""
         if ids is not None:
-            return cls(ids, counter_past(next_id + len(ids), ids), IndexLabels())
+            return cls(ids, counter_past(next_id + len(ids), ids), IndexLabels(named=True))
         numbers = range(next_id, next_id + count)
         indexes = [index for index in (pandas_index(X), pandas_index(y)) if index is not None]
         telling = [index for index in indexes if not _is_row_numbers(index)]
@@ -196,27 +224,57 @@ class Arrivals(NamedTuple):
 
 
 def refuse_misaligned(name: str, given: Any, X: Any, y: Any) -> None:
-    """Refuse a pandas column that goes with the records, if its index says that its rows are in another order."""
+    """Refuse a pandas column or index that goes with the records, if it says that its rows are in another order."""
     index = pandas_index(given)
-    if index is None:
+    if index is None and not is_pandas_index(given):
         return
     theirs = pandas_index(X)
     if theirs is None:
         theirs = pandas_index(y)
-    if theirs is not None and not index.equals(theirs):
+    if theirs is None:
+        return
+    if index is None:
+        if _is_reordering(given, theirs):
+            raise ValueError(
+                f"{name} is the records' index in another order, so it may name other people's rows. Pass the index "
+                f"of the very frame that you pass as X, or {name}.to_list() to match them by position"
+            )
+    elif not index.equals(theirs):
         raise ValueError(
             f"{name} has another index than the records, so its rows may be other people's. Pass "
             f"{name}.loc[X.index] to match them by label, or {name}.to_list() to match them by position"
         )
 
 
+def _is_reordering(one: Any, other: Any) -> bool:
+    if len(one) != len(other) or one.equals(other):
+        return False
+    first = plain_labels(one.tolist())
+    second = plain_labels(other.tolist())
+    return first != second and set(first) == set(second)
+
+
 def refuse_row(given: Any, names: Names | None, argument: str = "ids") -> None:
-    """Refuse one row of the fitted frame, as `frame.iloc[500]` gives it, whose cells would be read as ids."""
+    """Refuse one row of a table, as `frame.loc[500]` or `itertuples` gives it, whose cells would be read as ids."""
+    if _is_row(given, names or ()):
+        raise ValueError(
+            f"{argument} cannot be a row of a table; pass just the cell that names the record. If it is no row, "
+            "pass it as a list"
+        )
+
+
+def _is_row(given: Any, names: Names) -> bool:
+    if isinstance(given, tuple):
+        return hasattr(given, "_fields") and len(given) > 1
     index = pandas_index(given)
-    if index is None or names is None or len(index) != len(names) or _is_row_numbers(index):
-        return
-    if set(plain_labels(index.tolist())) == set(names):
-        raise ValueError(f"{argument} cannot be a row of the table; pass just the cell that names the record")
+    if index is None or is_frame(given) or _is_row_numbers(index):
+        return False
+    labels = set(plain_labels(index.tolist()))
+    # A number among the columns' names is too likely to be a row's label as well.
+    if labels == set(names) or any(type(name) is not int and name in labels for name in names):
+        return True
+    # A row is named after its label and indexed by the columns' names, and a column the other way round.
+    return len(index) > 1 and index.inferred_type == "string" and not isinstance(given.name, str | None)
 
 
 def _is_row_numbers(index: Any) -> bool:

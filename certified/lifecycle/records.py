@@ -55,10 +55,17 @@ def check_new(rows: int, targets: int, ids: Sequence[Id], is_current: Callable[[
         raise ValueError(f"ids[{place}] belongs to a current record; give the new one an unused id")
 
 
-def unknown_id(place: int) -> ValueError:
-    return ValueError(
-        f"ids[{place}] is unknown: it was never added, is already deleted, or is of another type. To erase a subject, use `forget`"
-    )
+def unknown_id(ids: Sequence[Id], place: int, current: Iterable[Id], unknown: str = "unknown") -> ValueError:
+    """The error for `ids[place]`, which is none of the `current` ids."""
+    kind = type(ids[place]).__name__
+    kinds = sorted({type(key).__name__ for key in current})
+    if kinds and kind not in kinds:
+        return ValueError(
+            f"ids[{place}] is {unknown}: it has the type {kind}, but the current ids have the type "
+            f"{' or '.join(kinds)}. Nothing was deleted, so convert it and ask again"
+        )
+    other_type = ", or has the wrong type" if len(kinds) > 1 else ""
+    return ValueError(f"ids[{place}] is {unknown}: it was never added, or is already deleted{other_type}")
 
 
 class Records:
@@ -136,7 +143,7 @@ class Records:
     def removal(self, ids: list[Id]) -> Edit:
         gone = [self._position.get(key, -1) for key in ids]
         if -1 in gone:
-            raise unknown_id(gone.index(-1))
+            raise unknown_id(ids, gone.index(-1), self.ids)
         old = len(self.by_position)
         new = old - len(ids)
         gaps = sorted([place for place in gone if place < new])

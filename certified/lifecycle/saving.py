@@ -51,7 +51,8 @@ class Saveable(ABC):
     def _from_format_1(cls, snapshot: Snapshot) -> Snapshot:
         """Bring an old snapshot up to date. A class whose own part has changed extends this."""
         header = snapshot.header
-        changes = {"index": IndexLabels().to_json([]), "next_id": counter_past(header["next_id"], header["ids"])}
+        labels = IndexLabels(named=True)  # the file does not say whether its numbers are positions
+        changes = {"index": labels.to_json([]), "next_id": counter_past(header["next_id"], header["ids"])}
         return Snapshot(header | changes, snapshot.arrays)
 
     @classmethod

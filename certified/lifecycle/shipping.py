@@ -30,7 +30,8 @@ class ShippableRelease(Release):
     def save(self, path: File) -> None:
         """Write the release to a small file, atomically, for `certified.load`.
 
-        The file holds no record, id, subject, `random_state` or code, so it is the thing to ship.
+        The file holds no record, id, subject, `random_state` or code, so it is the thing to ship. It replaces any
+        release at `path`, even a later one, so save the model's current `release_`.
 
         Parameters
         ----------

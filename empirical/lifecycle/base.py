@@ -217,9 +217,10 @@ class Learner(Saveable):
         ----------
         ids : int, str, uuid.UUID or an iterable of them
             The records or clients, as `ids_` lists them.
-        by : {"label", "position"}, optional
+        by : {"label", "position", "id"}, optional
             Needed only for records that came with a pandas index, and with no ids or clients. "label" reads `ids` as
             labels of that index. "position" reads them as the row numbers in `ids_`, which no deletion shifts.
+            If `fit` was given ids or clients, "position" is refused, and "id" reads `ids_`.
 
         Returns
         -------

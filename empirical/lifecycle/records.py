@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from certified.lifecycle.inputs import Id
+from certified.lifecycle.records import unknown_id
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +82,7 @@ class Records:
         rest = self.units.copy()
         serials = [rest.pop(key, -1) for key in ids]
         if -1 in serials:
-            raise ValueError(
-                f"ids[{serials.index(-1)}] is an unknown {unit}: it was never added, is already deleted, or is of another type"
-            )
+            raise unknown_id(ids, serials.index(-1), self.units, f"an unknown {unit}")
         going = np.isin(self.owners, serials)
         gone = {key: self.units[key] for key in sorted(ids, key=self.units.__getitem__)}
         return self._only(~going, rest), self._only(going, gone)

@@ -40,7 +40,7 @@ def check_matching(model, reordered, folder):
 def test_columns_are_matched_by_name_across_libraries(make, first, later, tmp_path):
     model = make().fit(table(first, "abc"), Y)
     check_matching(model, table(later, "abc", [2, 0, 1]), tmp_path)
-    with pytest.raises(ValueError, match="columns that the model was fitted with"):
+    with pytest.raises(ValueError, match=r"fitted with, but it lacks \['c'\] and also has \['z'\]"):
         model.predict(table(later, "abz"))
 
 

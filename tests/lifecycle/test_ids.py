@@ -322,3 +322,81 @@ def test_records_do_not_slip_in_without_a_subject_where_all_have_one():
     with pytest.raises(ValueError, match="`forget` would miss these"):
         model.add(X[:1], Y[:1])
     assert model.add(X[:1], Y[:1], subjects=[None]).certificate.size == 13
+
+
+@pytest.mark.parametrize("name", ["ids", "clients", "subjects"])
+def test_the_records_index_in_another_order_is_refused(make, name):
+    if name not in inspect.signature(make().fit).parameters:
+        name = "ids"
+    source = frame(range(1, 13))
+    shuffled = source.iloc[SHUFFLED]
+    with pytest.raises(ValueError, match=f"{name} is the records' index in another order"):
+        make().fit(shuffled, Y, **{name: source.index})
+    for index in (shuffled.index, shuffled.index.astype("Int64"), source.index + 100):
+        model = make().fit(shuffled, Y, **{name: index})
+        assert (list(model.subjects_.values()) if name == "subjects" else model.ids_) == index.tolist()
+
+
+@pytest.mark.parametrize("fitted_on", [frame(), X], ids=["frame", "array"])
+def test_no_row_of_the_source_table_is_read_as_names(make, fitted_on):
+    source = pd.DataFrame(np.arange(60).reshape(12, 5) % 12, columns=[*"abc", "target", "customer"])
+    model = make().fit(fitted_on, Y, ids=range(12))
+    rows = [source.loc[7], source.loc[7, ["a", "b"]], source.loc[7, ["target", "customer"]], next(source.itertuples())]
+    if fitted_on is not X:
+        rows.append(source.rename(index=str).loc["7"])
+    for row, request in itertools.product(rows, [model.delete, getattr(model, "forget", model.delete)]):
+        with pytest.raises(ValueError, match="cannot be a row"):
+            request(row)
+    model.delete(source.loc[[2, 1], "a"])
+    model.delete(pd.Series([0, 1], ["ann", "bob"], name="customer"))
+    assert model.ids_ == all_but(0, 1, 5, 10)
+
+
+def test_an_id_is_never_taken_for_a_position(make, tmp_path):
+    for model in descendants(make().fit(frame(range(1, 13)), Y, ids=range(1, 13)), tmp_path):
+        with pytest.raises(ValueError, match="keeps no positions"):
+            model.delete(1, by="position")
+        with pytest.raises(ValueError, match="may still be here"):
+            model.delete(1, by="label")
+        model.add(frame([4, 900], X[:2]), Y[:2])
+        with pytest.raises(ValueError, match="could be a label or an id"):
+            model.delete(4)
+        with pytest.raises(ValueError, match="one record's label and another's id"):
+            model.delete(4, by="label")
+        model.delete(4, by="id")
+        model.delete(900, by="label")
+        assert (model.ids_, model.index_labels_) == ([1, 2, 3, *range(5, 13), 16], {16: 4})
+    with pytest.raises(ValueError, match="by='id' is for a model whose fit was given ids"):
+        make().fit(frame(range(1, 13)), Y).delete(1, by="id")
+
+
+def test_a_mask_of_zeros_and_ones_names_no_subject():
+    model = KINDS["descent"]().fit(X, Y, subjects=[0, 1, 1, *range(2, 11)])
+    for mask in (pd.Series(np.arange(12) > 8).astype(int), [0] * 12, np.ones(13, int), iter([0, 0, 1])):
+        with pytest.raises(ValueError, match="like a mask"):
+            model.forget(mask)
+    assert (model.ids_of([1, 1]), model.ids_of(iter([0, 1])), model.ids_) == ([1, 2], [0, 1, 2], all_but())
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [pa.array, lambda array: pa.chunked_array([array]), lambda array: pd.Series(pd.arrays.ArrowExtensionArray(array))],
+)
+def test_arrows_uuids_are_uuids(make, wrap):
+    ids = [uuid.UUID(int=n) for n in range(12)]
+    array = pa.array([key.bytes for key in ids], pa.uuid())
+    model = make().fit(X, Y, ids=wrap(array))
+    model.delete(wrap(array[:2]))
+    assert model.ids_ == ids[2:]
+
+
+def test_an_id_of_the_wrong_type_does_not_read_as_erased(make):
+    with pytest.raises(ValueError, match="has the type str, but the current ids have the type int") as caught:
+        make().fit(X, Y).delete("7")
+    assert "already" not in str(caught.value)
+    assert "forget" not in str(caught.value)
+
+
+def test_a_subject_given_to_delete_is_sent_to_forget():
+    with pytest.raises(ValueError, match="use `forget`"):
+        KINDS["descent"]().fit(X, Y, subjects=list("aabbccddeeff")).delete("a")

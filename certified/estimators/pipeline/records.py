@@ -55,7 +55,7 @@ class PackedRecords:
     def removal(self, ids: list[Id]) -> Edit:
         for place, key in enumerate(ids):
             if key not in self:
-                raise unknown_id(place)
+                raise unknown_id(ids, place, self.ids)
         return Edit((), ids, self.take(ids))
 
     def apply(self, edit: Edit) -> None:

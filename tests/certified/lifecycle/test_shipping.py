@@ -91,3 +91,11 @@ def test_a_release_is_replaced_by_a_later_one_and_never_by_a_model(tmp_path):
     with pytest.raises(FileExistsError, match="holds a release"):
         model.save(path)
     assert certified.load(path).certificate.size == 59
+
+
+def test_a_pickle_is_called_one_and_converts_to_a_file(tmp_path):
+    (tmp_path / "pickle").write_bytes(pickle.dumps(certified.Retrain(LOSS).fit(X, Y).release_))
+    with pytest.raises(ValueError, match="looks like a pickle"):
+        certified.load(tmp_path / "pickle")
+    pickle.loads((tmp_path / "pickle").read_bytes()).save(tmp_path / "release")
+    assert certified.load(tmp_path / "release").certificate.size == 60
