@@ -156,7 +156,7 @@ class Pipeline(Keeper[PipelineRelease], BaseEstimator):
         return self
 
     @exclusive
-    def refit(self, **settings: Any) -> Self:
+    def refit(self, /, **settings: Any) -> Self:
         """Fit the stored records again under new settings, with no need for the data that they came from.
 
         The ids, the subjects and the count of requests stay. After a bad setting the pipeline is as it was.
