@@ -250,9 +250,7 @@ class Keeper[R: Release](Saveable):
         if len(arrivals.ids) != count:
             raise ValueError(f"there must be one id for each of the {count} records, but there are {len(arrivals.ids)}")
         kind = None if state is None else state.subjects.kind
-        people = read_subjects(subjects, X, y, count, kind)
-        refuse_misaligned("subjects", subjects, X, y)
-        return arrivals._replace(subjects=people)
+        return arrivals._replace(subjects=read_subjects(subjects, X, y, count, kind))
 
     def _start(self, state: State, started: float) -> None:
         """Fit. The new model owes nothing to any file, and may replace one."""

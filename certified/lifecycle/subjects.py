@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 from uuid import UUID
 
-from certified.lifecycle.frames import Label, pandas_index
+from certified.lifecycle.frames import Label
 from certified.lifecycle.ids import ids_from_json, ids_to_json, listed, plain_ids
-from certified.lifecycle.index import Arrivals, IndexLabels
+from certified.lifecycle.index import Arrivals, IndexLabels, refuse_misaligned
 from certified.lifecycle.inputs import Id
 from certified.lifecycle.spelling import LabelSpellings, Spellings, plainest
 
@@ -40,7 +40,7 @@ def read_subjects(given: Any, X: Any, y: Any, count: int, kind: type | None) -> 
             f"subjects must have one entry for each of the {count} records, but has {len(cells)}; "
             "pass a column itself, and not its name"
         )
-    _refuse_misaligned(given, X, y)
+    refuse_misaligned("subjects", given, X, y)
     subjects: list[Id | None] = cells
     if not set(map(type, cells)) <= {*_TYPES.values(), type(None)}:
         subjects = _plain_or_none(cells)
@@ -72,20 +72,6 @@ def _plain_or_none(cells: list[Any]) -> list[Id | None]:
             "subjects cannot be floats, which may have lost digits. Read a column of integers with blanks as 'Int64'"
         )
     return [None if blank else name for name, blank in zip(plain_ids(filled, "subjects"), missing, strict=True)]
-
-
-def _refuse_misaligned(given: Any, X: Any, y: Any) -> None:
-    index = pandas_index(given)
-    if index is None:
-        return
-    theirs = pandas_index(X)
-    if theirs is None:
-        theirs = pandas_index(y)
-    if theirs is not None and not index.equals(theirs):
-        raise ValueError(
-            "subjects has another index than the records, so its rows may be other people's. Pass "
-            "subjects.loc[X.index] to match them by label, or subjects.to_list() to match them by position"
-        )
 
 
 def _type_names(kinds: set[type] | frozenset[type]) -> str:
