@@ -59,6 +59,10 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
     @abstractmethod
     def _loss(self, schema: Schema) -> Loss: ...
 
+    def _displaced_by(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """The defaults of the settings that cannot be given together with these."""
+        return {}
+
     def _make_plan(self) -> Plan:
         return Plan.of({name: getattr(self, name) for name in self._setting_names}, self._alpha())
 
@@ -112,7 +116,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
             if named - classes and classes - named:
                 raise ValueError("class_weight names a class that y lacks, and lacks one that y has; check its keys")
         self._start(_first_state(plan, reading, arrivals), started)
-        self._warn_of_unused_columns()
+        self._warn_of_columns()
         return self
 
     def _fit_again(
@@ -174,7 +178,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         Parameters
         ----------
         **settings
-            As for `set_params`, whose earlier changes take effect too.
+            As for `set_params`, whose earlier changes take effect too. Either of `C` and `alpha` replaces the other.
 
         Returns
         -------
@@ -183,6 +187,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         """
         started = time.perf_counter()
         state = self._current()
+        settings = self._displaced_by(settings) | settings
         plan = type(self)(**self.get_params(deep=False)).set_params(**settings)._make_plan()
         if plan.weightless_classes != state.plan.weightless_classes:
             raise ValueError(
@@ -192,7 +197,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         state = state._replace(records=state.records.copy(schema), schema=schema, plan=plan)
         self._commit(state, self._learn(state, "fit"), started)
         self.set_params(**settings)
-        self._warn_of_unused_columns()
+        self._warn_of_columns()
         return self
 
     @exclusive
@@ -209,15 +214,11 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         check_size(reading.schema, self._loss(reading.schema), (held or 0) + len(reading.batch.targets))
         return reading
 
-    def _warn_of_unused_columns(self) -> None:
-        least = self._current().plan.min_frequency
-        for name in self.release_.schema.unused_names:
-            warnings.warn(
-                f"no value of column {name!r} is shared by {least} subjects, so it has no effect and the release lists "
-                "none. Drop it if it identifies people, convert it if it holds numbers or dates, name it in `text` if "
-                "it is free text, or lower min_frequency",
-                stacklevel=4,
-            )
+    def _warn_of_columns(self) -> None:
+        state = self._current()
+        assert state.secret is not None
+        for message in state.secret.advice(has_subjects=bool(state.subjects.by_id)):
+            warnings.warn(message, stacklevel=4)
 
     def _new_design(self, state: EstimatorState, warm: bool) -> Design:
         """With `warm`, the search starts from the last release."""
@@ -261,7 +262,8 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
     def _outcome(self, state: EstimatorState, design: Design, refit: bool) -> Outcome:
         engine = design.engine
         results: list[Any] = [prover.rounded for prover in engine.provers]
-        release = publish(results, engine, design.schema, len(state.records), state.request)
+        crowded = design.is_crowded(state.subjects.by_id)
+        release = publish(results, engine, design.schema, len(state.records), state.request, crowded)
         centre = None
         if self.observer is not None:
             centre = EstimatorCentre.of(engine, release, state.plan.checked.alpha, design.everything)

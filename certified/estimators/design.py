@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from certified.estimators.crowd import Crowd
+from certified.estimators.encoding.advice import column_advice
 from certified.estimators.encoding.encoder import Encoder
 from certified.estimators.encoding.penalties import inverse_frequencies, standardising
 from certified.estimators.encoding.schema import Schema
@@ -48,6 +50,7 @@ class Design:
         self._records = records
         self._plan = plan
         self._loss = loss
+        self._crowd = Crowd(records, plan.min_frequency)
         self._encoder: Encoder | None = None
         self._is_number: Any = None  # for each column of the design and for a spare, once it is needed
         self.schema = records.schema
@@ -65,6 +68,7 @@ class Design:
 
     def follow(self, edit: Edit, subjects: Mapping[Id, Id], guide: LinearRelease | None) -> bool:
         """Follow an edit that the records have applied. Returns False only if no class can have become empty."""
+        self._crowd.follow(edit)
         encoder = self._encoder
         if encoder is None:
             return self.engine.edit(edit.slots, 1 if edit.added else -1)
@@ -93,6 +97,16 @@ class Design:
         if self._plan.standardize or self.schema.text:
             self.engine.repenalise(self._penalty_factors())
         return self.engine.solve()
+
+    def is_crowded(self, subjects: Mapping[Id, Id]) -> bool:
+        """Whether the columns' means are far from being anybody's values, and so may be published."""
+        return self._crowd.is_present(subjects, self.table.class_weights, self.engine.tally.weight)
+
+    def advice(self, has_subjects: bool) -> list[str]:
+        """What a fit should warn of."""
+        if self._encoder is None:
+            return []
+        return list(column_advice(self.schema, self._encoder.census, has_subjects))
 
     def everything(self) -> tuple[Matrix, Array]:
         """The rows, with the intercept's column, and the targets, in the order they came."""

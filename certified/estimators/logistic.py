@@ -88,6 +88,11 @@ class LogisticRegression(ClassifierMixin, CertifiedEstimator):
             raise ValueError("give C or alpha, not both: alpha is 1/C")
         return real("alpha", self.alpha, 1e-30, 1e30, closed=True)
 
+    def _displaced_by(self, settings: dict[str, Any]) -> dict[str, Any]:
+        if settings.get("alpha") is not None:
+            return {"C": 1.0}
+        return {"alpha": None} if "C" in settings else {}
+
     def _loss(self, schema: Schema) -> Loss:
         classes = len(schema.classes or ())
         return softmax.loss(classes) if classes > 2 else logit.LOSS

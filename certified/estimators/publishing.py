@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certified.estimators.compiled import kernel
-from certified.estimators.encoding.census import FEWEST_TO_AVERAGE
 from certified.estimators.encoding.schema import Schema
 from certified.estimators.engine import Engine
 from certified.estimators.proof.prover import Prover
@@ -27,13 +26,15 @@ COVERS = (
 THEOREM = "The correctly rounded optimum, docs/theory/estimators.md"
 
 
-def publish(results: list[Rounded], engine: Engine, schema: Schema, size: int, request: int) -> LinearRelease:
-    """From each target's result, for a model of `size` records."""
+def publish(
+    results: list[Rounded], engine: Engine, schema: Schema, size: int, request: int, crowded: bool
+) -> LinearRelease:
+    """From each target's result, for a model of `size` records. Unless `crowded`, the columns' means are withheld."""
     table = engine.table
     params, scales, sigma = results[0] if len(results) == 1 else _side_by_side(results)
     certificate = Certificate(0.0, 0.0, sigma, 0.0, 0.0, request, size, None, COVERS, THEOREM)
     spreads = scales if len(results) == 1 else np.min([result.scales for result in results], axis=0)
-    centres = _centres(engine.tally.sums, spreads, table.count >= FEWEST_TO_AVERAGE)
+    centres = _centres(engine.tally.sums, spreads, crowded)
     active = None
     # Which columns are stored, and in what order, depends on deleted records, so it must not show.
     if not schema.dense:
@@ -55,10 +56,10 @@ def publish(results: list[Rounded], engine: Engine, schema: Schema, size: int, r
 
 
 @kernel
-def _centres(sums: Any, spreads: Array, enough_records: bool) -> Array:
+def _centres(sums: Any, spreads: Array, crowded: bool) -> Array:
     """Each column's mean, to a quarter of its spread, which is a power of two. A constant column's is 0."""
     centres = np.zeros(len(spreads))
-    for row in range(len(spreads) - 1 if enough_records else 0):
+    for row in range(len(spreads) - 1 if crowded else 0):
         step = spreads[row] / 4
         if step < np.inf:
             centres[row] = np.floor(sums[row, 0].real / sums[-1, 0].real / step + 0.473) * step
@@ -79,8 +80,8 @@ def _spread_out(values: Array, table: Table, schema: Schema, absent: float) -> A
 
 
 def starting_point(release: LinearRelease, schema: Schema, table: Table) -> Array | None:
-    """A release's parameters, for a table of `schema`. One that is constant or has other classes is no guide."""
-    if release.certificate.sigma == 0 or release.schema.classes != schema.classes:
+    """A release's parameters, for a table of `schema`. One that is empty, constant or of other classes is no guide."""
+    if release.certificate.sigma == 0 or not release.values.size or release.schema.classes != schema.classes:
         return None
     params = release.params.reshape(len(release.params), -1)
     if release.schema.terms != schema.terms:
@@ -110,7 +111,7 @@ class EstimatorCentre(NamedTuple):
         cls, engine: Engine, release: LinearRelease, alpha: float, data: Callable[[], tuple[Matrix, Array]]
     ) -> "EstimatorCentre":
         results, bounds = zip(*map(_unrounded, engine.provers), strict=True)
-        values = publish(list(results), engine, release.schema, 0, 0).values
+        values = publish(list(results), engine, release.schema, 0, 0, crowded=False).values
         # Several targets' scales are relative to the largest sigma.
         sizes = [
             bound * release.certificate.sigma / (result.sigma or 1)

@@ -1,7 +1,7 @@
 """A caller's table as cells, which is how records are kept. No message quotes a record."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from certified.lifecycle.frames import Column, Frame
 from certified.lifecycle.inputs import Matrix
 
 _FEW_ROWS = 16  # are read as Python objects all at once, since taking a column out of a frame is slow
+_PLAIN = frozenset({str, type(None)})
 
 
 class Cells(NamedTuple):
@@ -54,14 +55,15 @@ def _positions(matrix: Matrix, chosen: Any) -> tuple[Any, Any]:
     return matrix.indptr.searchsorted(entries, "right") - 1, matrix.indices[entries]
 
 
-def read_frame(frame: Frame, kinds: Sequence[Kind], keep_sparse: bool) -> Cells:
-    """A frame whose columns are of these kinds, in this order."""
+def read_frame(frame: Frame, kinds: Sequence[Kind], strings: Container[int], keep_sparse: bool) -> Cells:
+    """A frame whose columns are of these kinds, in this order. Those in `strings` may hold only strings and blanks."""
     names = frame.columns
     # Python's own dates and durations have a shorter range, and round another way.
-    if len(frame) > _FEW_ROWS or frame.implementation.is_pandas() or "date" in kinds or "duration" in kinds:
-        return _joined(*_by_column(frame, kinds, keep_sparse), names)
-    objects = np.fromiter(chain.from_iterable(frame.rows()), object).reshape(-1, len(kinds))
-    return _joined(*_by_cell(objects, kinds, names), names)
+    if not (len(frame) > _FEW_ROWS or frame.implementation.is_pandas() or "date" in kinds or "duration" in kinds):
+        objects = np.fromiter(chain.from_iterable(frame.rows()), object).reshape(-1, len(kinds))
+        if (cells := _by_cell(objects, kinds, names)) is not None:
+            return cells
+    return _joined(*_by_column(frame, kinds, strings, keep_sparse), names)
 
 
 def is_short_pandas_frame(X: Any, names: Sequence[object]) -> bool:
@@ -71,11 +73,11 @@ def is_short_pandas_frame(X: Any, names: Sequence[object]) -> bool:
     return is_pandas and len(X) <= _FEW_ROWS and tuple(X.columns.tolist()) == names
 
 
-def read_short_pandas_frame(X: Any, kinds: Sequence[Kind], names: Sequence[object]) -> Cells:
-    """As `read_frame`, for the usual request. Merely to wrap the frame in narwhals would take as long."""
+def read_short_pandas_frame(X: Any, kinds: Sequence[Kind], names: Sequence[object]) -> Cells | None:
+    """As `_by_cell`, for the usual request. Merely to wrap the frame in narwhals would take as long."""
     objects = X.to_numpy(object)
     objects = np.where(nw.dependencies.get_pandas().isna(objects), None, objects)
-    return _joined(*_by_cell(objects, kinds, names), names)
+    return _by_cell(objects, kinds, names)
 
 
 def _joined(numbers: Matrix, wordy: list[list[str]], names: Sequence[object]) -> Cells:
@@ -89,27 +91,35 @@ def _joined(numbers: Matrix, wordy: list[list[str]], names: Sequence[object]) ->
     return Cells(cells.numbers, marks)
 
 
-def _by_cell(objects: Any, kinds: Sequence[Kind], names: Sequence[object]) -> tuple[Matrix, list[list[str]]]:
+def _by_cell(objects: Any, kinds: Sequence[Kind], names: Sequence[object]) -> Cells | None:
+    """None if a category is no string, since the conversion to objects may then have changed it.
+
+    Beside a blank, for example, integers become floats, and so do the ends of intervals.
+    """
     numbers = np.zeros(objects.shape)
     wordy = []
     for number, (kind, cells) in enumerate(zip(kinds, objects.T.tolist(), strict=True)):
         if kind in WORDY:
-            wordy.append([_term(number, cell, names[number]) for cell in cells])
+            if not _PLAIN.issuperset(map(type, cells)):
+                return None
+            wordy.append([term_for(number, cell) for cell in cells])
         elif kind == "number" and all(type(cell) in (int, float) and abs(cell) <= LARGEST for cell in cells):
             numbers[:, number] = cells
         else:
             numbers[:, number] = as_numbers(objects[:, number], kind, names[number])
-    return numbers, wordy
+    return _joined(numbers, wordy, names)
 
 
-def _by_column(frame: Frame, kinds: Sequence[Kind], keep_sparse: bool) -> tuple[Matrix, list[list[str]]]:
+def _by_column(
+    frame: Frame, kinds: Sequence[Kind], strings: Container[int], keep_sparse: bool
+) -> tuple[Matrix, list[list[str]]]:
     dense = np.zeros((0 if keep_sparse else len(frame), len(kinds)), order="F")
     rows = [np.arange(0)] * len(kinds)
     values = [np.zeros(0)] * len(kinds)
     wordy = []
     for number, (kind, column) in enumerate(zip(kinds, frame.iter_columns(), strict=True)):
         if kind in WORDY:
-            wordy.append(_terms(number, column))
+            wordy.append(_terms(number, column, number in strings))
             continue
         found = as_numbers(column_values(column), kind, column.name)
         if keep_sparse:
@@ -133,31 +143,35 @@ def column_values(column: Column) -> Any:
     return np.where(column.is_null().to_numpy(), None, np.fromiter(column.to_list(), object, len(column)))
 
 
-def _terms(number: int, column: Column) -> list[str]:
+def _terms(number: int, column: Column, only_strings: bool) -> list[str]:
     """Each cell's term. Equal terms are one object."""
     native = column.to_native()
     # narwhals has no `factorize`. Among objects, pandas' would take 1 and True for one value.
     if column.implementation.is_pandas() and native.dtype != object and not column.dtype.is_nested():
         positions, distinct = native.array.factorize()
         cells = [*np.asarray(distinct, dtype=object).tolist(), None]  # a blank has position −1
-        return np.array([_term(number, cell, column.name) for cell in cells], object)[positions].tolist()
+        found = [term_for(number, _category_name(cell, column.name, only_strings)) for cell in cells]
+        return np.array(found, object)[positions].tolist()
     cells = column.to_list()
     if column.implementation.is_pandas():
         cells = np.where(native.isna(), None, np.fromiter(cells, object, len(cells))).tolist()
-    if not {str, type(None)}.issuperset(map(type, cells)):
-        cells = [_category_name(cell, column.name) for cell in cells]
+    if not _PLAIN.issuperset(map(type, cells)):
+        cells = [_category_name(cell, column.name, only_strings) for cell in cells]
     terms = {cell: term_for(number, cell) for cell in set(cells)}
     return list(map(terms.__getitem__, cells))
 
 
-def _term(number: int, cell: object, name: object) -> str:
-    return term_for(number, cell if type(cell) is str else _category_name(cell, name))
-
-
-def _category_name(cell: object, name: object) -> str | None:
+def _category_name(cell: object, name: object, only_strings: bool) -> str | None:
+    if isinstance(cell, str):
+        return str(cell)
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return None
     if isinstance(cell, list | dict | set | np.ndarray):
         raise ValueError(f"column {name!r} has lists or other objects that are not text")
+    if only_strings:
+        raise ValueError(
+            f"column {name!r} must hold a string or a blank in every cell, as it did in fit. A CSV reader turns codes "
+            "into numbers or dates unless it is told to keep them, as by dtype=str in pandas.read_csv"
+        )
     # 3 and 3.0 are one category: pandas turns a column of ints into floats when a cell is missing.
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

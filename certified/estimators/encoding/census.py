@@ -147,7 +147,10 @@ class Moments:
         """The mean of `count` values, to a power of two that is between a fifth and a half of their deviation.
 
         The thresholds are untidy, since data often sit on tidy ones, and the result would then keep changing.
+        Values that are all the same give 0, since their mean is everybody's value and has no deviation to round it to.
         """
+        if count * self._squares == self._sum**2:
+            return 0.0
         variance = (count * self._squares - self._sum**2) * 137 // (100 * count**2)
         step_bits = max(variance.bit_length() // 2 - 2, 0)
         unit = count << step_bits

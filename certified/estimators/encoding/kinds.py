@@ -5,10 +5,10 @@ import re
 import narwhals as nw
 
 from certified.estimators.encoding.cells import column_values
-from certified.estimators.encoding.quantities import Kind, kind_of_array, kind_of_cell
+from certified.estimators.encoding.quantities import WORDY, Kind, kind_of_array, kind_of_cell
 from certified.lifecycle.frames import Column, Frame, Names
 
-_MANY_VALUES = 20
+MANY_VALUES = 20
 _MOSTLY = 0.8  # of the distinct values
 _NUMBER = r"[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?"
 _DATE = r"\d{1,4}[-/.](\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}([ T]\d[\d:.]*( ?[AP]M|Z|[-+][\d:]+)?)?"
@@ -18,6 +18,24 @@ _QUANTITY = re.compile(f"{_DATE}|{_NUMBER}")
 def column_kinds(frame: Frame, names: Names, text: Names) -> tuple[Kind, ...]:
     """By each column's dtype, or by its cells if they are Python objects. Those named in `text` may hold any strings."""
     return tuple(_kind(column, name in text) for name, column in zip(names, frame.iter_columns(), strict=True))
+
+
+def string_columns(frame: Frame, kinds: tuple[Kind, ...]) -> tuple[int, ...]:
+    """The columns whose categories are all strings, and not numbers, dates or intervals."""
+    return tuple(number for number, kind in enumerate(kinds) if kind in WORDY and _has_strings(frame[:, number]))
+
+
+def _has_strings(column: Column) -> bool:
+    if column.dtype not in (nw.String, nw.Categorical, nw.Enum, nw.Object):
+        return False
+    native = column.to_native()
+    if column.implementation.is_pandas() and native.dtype == object:
+        cells = native.dropna().tolist()
+    elif column.implementation.is_pandas() and native.dtype == "category":
+        cells = native.cat.categories
+    else:
+        cells = column.drop_nulls().head(1).to_list()  # all have one type
+    return all(issubclass(cls, str) for cls in set(map(type, cells)))
 
 
 def has_sparse_columns(frame: Frame) -> bool:
@@ -68,11 +86,12 @@ def _refuse_spoilt_quantities(strings: list[str], name: object) -> None:
 
     Strings that are all numbers, such as postcodes, were made strings on purpose, and are categories.
     """
-    if len(strings) <= _MANY_VALUES or all(map(_QUANTITY.fullmatch, strings)):
+    if len(strings) <= MANY_VALUES or all(map(_QUANTITY.fullmatch, strings)):
         return
     if sum(_QUANTITY.fullmatch(string.strip()) is not None for string in strings) >= _MOSTLY * len(strings):
         raise ValueError(
             f"column {name!r} is text, but its many values are mostly numbers or dates, with a stray word or space. "
-            "Convert it, as pandas.to_numeric or pandas.to_datetime do with errors='coerce', which leaves blanks. "
-            "If each value is a category, give it a category dtype; if it is free text, name it in `text`"
+            "If its values are codes, such as postcodes, give it a category dtype. If they are amounts or dates, "
+            "convert it, as pandas.to_numeric or pandas.to_datetime do with errors='coerce', which leaves blanks. "
+            "If it is free text, name it in `text`"
         )

@@ -17,7 +17,13 @@ _DAY = 86_400e6  # microseconds, below which every resolution is cut off
 _HOUR = 3600e6
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MICROSECOND = datetime.timedelta(microseconds=1)
-_ARRAY_KINDS: dict[str, Kind] = dict.fromkeys("biuf", "number") | {"M": "date", "m": "duration"}
+_ARRAY_KINDS: dict[str, Kind] = {**dict.fromkeys("biuf", "number"), "M": "date", "m": "duration"}
+_PARSERS = {
+    "number": "pandas.to_numeric",
+    "date": "pandas.to_datetime",
+    "duration": "pandas.to_timedelta",
+    "time": "datetime.time.fromisoformat",
+}
 
 
 def kind_of_array(values: Any) -> Kind | None:
@@ -48,7 +54,8 @@ def as_numbers(values: Any, kind: Kind, name: object) -> Array:
         return np.full(len(values), np.nan)
     cells = values.tolist()
     if found is not None or any(kind_of_cell(cls) != kind for cls in set(map(type, cells)) - {type(None)}):
-        raise ValueError(f"column {name!r} must hold a {kind} or a blank in every cell")
+        hint = f". Parse strings first, as {_PARSERS[kind]} does" if str in map(type, cells) else ""
+        raise ValueError(f"column {name!r} must hold a {kind} or a blank in every cell{hint}")
     try:
         return np.array([np.nan if cell is None else _number(cell, kind) for cell in cells], float)
     except OverflowError:

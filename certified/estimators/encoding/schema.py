@@ -5,6 +5,7 @@ import json
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, chain, compress, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -19,7 +20,7 @@ from certified.estimators.encoding.cells import (
     read_matrix,
     read_short_pandas_frame,
 )
-from certified.estimators.encoding.kinds import column_kinds, has_sparse_columns
+from certified.estimators.encoding.kinds import column_kinds, has_sparse_columns, string_columns
 from certified.estimators.encoding.quantities import WORDY, Kind
 from certified.estimators.encoding.terms import (
     Marks,
@@ -62,6 +63,7 @@ class Schema:
     log_link: bool = False  # a prediction is the exponential of the score
     terms: tuple[str, ...] = ()  # those that have a column in the design, sorted
     fills: tuple[tuple[int, float], ...] = ()  # each column of numbers that has a blank, and what stands in for one
+    strings: tuple[int, ...] = ()  # the columns of categories or text in which every cell must be a string or a blank
 
     if TYPE_CHECKING:
         wordy: ClassVar[list[int]]  # the caller's columns of categories or text
@@ -86,7 +88,7 @@ class Schema:
         kinds = kinds or column_kinds(frame, names, text)
         plain = set(kinds) == {"number"}
         schema = cls(len(names), intercept, has_sparse_columns(frame), names, None if plain else kinds, **labels)
-        return schema.under(intercept, text)
+        return dataclasses.replace(schema, strings=string_columns(frame, kinds)).under(intercept, text)
 
     def under(self, intercept: bool, text: Names) -> "Schema":
         """With just the columns named in `text` as text, and all others of strings as categories."""
@@ -167,12 +169,6 @@ class Schema:
                 found += [f"{name}={value_of(term)}" for term in self.runs[column].terms]
         return found
 
-    @property
-    def unused_names(self) -> list[Any]:
-        """Of the columns of strings that have no category or word in the design."""
-        used = {column for column, run in self.runs.items() if not is_blank(run.terms[0])}
-        return [self.names[column] for column in self.wordy if column not in used] if self.names else []
-
     def read(self, X: Any) -> Cells:
         """`X`, checked."""
         if not is_frame(X):
@@ -180,13 +176,16 @@ class Schema:
                 raise ValueError(f"X must be a DataFrame with {self.width} columns, since some are not plain numbers")
             return read_matrix(features(X, self.width))
         if self.kinds and self.names and is_short_pandas_frame(X, self.names):
-            return read_short_pandas_frame(X, self.kinds, self.names)
+            cells = read_short_pandas_frame(X, self.kinds, self.names)
+            if cells is not None:
+                return cells
         frame = as_frame(aligned(X, self.names))
         if (width := frame.shape[1]) != self.width:
             raise ValueError(f"X has {width} features, but model is expecting {self.width} features as input")
         if self.kinds is None and not self.sparse_input:
-            return read_matrix(features(frame), frame.columns)
-        return read_frame(frame, self.kinds or ("number",) * width, self.sparse_input)
+            with suppress(TypeError, ValueError):  # `read_frame` is slower, but names the column and the remedy
+                return read_matrix(features(frame), frame.columns)
+        return read_frame(frame, self.kinds or ("number",) * width, self.strings, self.sparse_input)
 
     def terms_of(self, marks: Sequence[Marks]) -> Terms:
         return split_into_words(marks, self.text)
@@ -280,7 +279,12 @@ class Schema:
         """Rows as a file holds them, with the intercept's column."""
         if self.dense != isinstance(matrix, np.ndarray):
             matrix = matrix.toarray() if self.dense else sparse.csr_array(matrix)
-        return with_intercept(matrix, self.intercept)
+        rows = with_intercept(matrix, self.intercept)
+        if not isinstance(rows, np.ndarray):
+            # SciPy's choice of width follows how the rows were stored, which deleted records had a say in.
+            rows.indices = rows.indices.astype(np.int64, copy=False)
+            rows.indptr = rows.indptr.astype(np.int64, copy=False)
+        return rows
 
     def to_json(self) -> dict[str, Any]:
         saved = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -242,7 +242,7 @@ def test_a_fill_value_is_a_coarse_mean():
     ],
 )
 def test_numbers_or_dates_with_a_stray_word_are_refused(cells, library):
-    with pytest.raises(ValueError, match=r"column 'paid' is text.*to_numeric.*category dtype") as error:
+    with pytest.raises(ValueError, match=r"column 'paid' is text.*postcodes.*category dtype.*to_numeric") as error:
         Ridge().fit(library({"paid": cells}), range(63))
     assert "unknown" not in str(error.value)
 
