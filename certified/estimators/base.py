@@ -170,7 +170,7 @@ class CertifiedEstimator(Keeper[LinearRelease], BaseEstimator):
         return self._serve(state, edit, started, arrivals)
 
     @exclusive
-    def refit(self, **settings: Any) -> Self:
+    def refit(self, /, **settings: Any) -> Self:
         """Fit the stored records again under new settings, with no need for the data that they came from.
 
         The ids, the subjects and the count of requests stay. After a bad setting the model is as it was.

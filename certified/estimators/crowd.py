@@ -46,7 +46,7 @@ class Crowd:
         weights = table.sample_weights[slots]
         sizes = np.bincount(owners)
         self._fewest_subjects = int(np.count_nonzero(sizes))
-        self._most_records = sizes.max()
+        self._most_records = int(sizes.max())
         self._most_weight = np.bincount(owners, weights).max()
         if class_weights is not None:
             weights = weights * class_weights[table.targets[0, slots].astype(np.intp)]

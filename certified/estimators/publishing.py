@@ -33,7 +33,7 @@ def publish(
     table = engine.table
     params, scales, sigma = results[0] if len(results) == 1 else _side_by_side(results)
     certificate = Certificate(0.0, 0.0, sigma, 0.0, 0.0, request, size, None, COVERS, THEOREM)
-    spreads = scales if len(results) == 1 else np.min([result.scales for result in results], axis=0)
+    spreads: Any = scales if len(results) == 1 else np.min([result.scales for result in results], axis=0)
     centres = _centres(engine.tally.sums, spreads, crowded)
     active = None
     # Which columns are stored, and in what order, depends on deleted records, so it must not show.

@@ -49,6 +49,7 @@ def estimator_state(snapshot: Snapshot, plan: Plan) -> State:
     def records(rows: Matrix, targets: Array, ids: list[Id]) -> SlottedRecords:
         weights = arrays["weights"] if "weights" in arrays else np.ones(len(ids))
         weighed = weights > 0
+        marks: Sequence[Marks] | None
         if "categories" in header["schema"] and schema.wordy:
             numbers, marks = _decoded(rows, schema)
         else:

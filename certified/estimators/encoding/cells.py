@@ -140,7 +140,13 @@ def column_values(column: Column) -> Any:
         values = column.to_numpy()
         if kind_of_array(values) is not None:
             return values
-    return np.where(column.is_null().to_numpy(), None, np.fromiter(column.to_list(), object, len(column)))
+    return _as_objects(column.to_list(), column.is_null().to_numpy())
+
+
+def _as_objects(cells: list[Any], blank: Any) -> Any:
+    objects = np.fromiter(cells, object, len(cells))
+    objects[blank] = None
+    return objects
 
 
 def _terms(number: int, column: Column, only_strings: bool) -> list[str]:
@@ -154,7 +160,7 @@ def _terms(number: int, column: Column, only_strings: bool) -> list[str]:
         return np.array(found, object)[positions].tolist()
     cells = column.to_list()
     if column.implementation.is_pandas():
-        cells = np.where(native.isna(), None, np.fromiter(cells, object, len(cells))).tolist()
+        cells = _as_objects(cells, np.asarray(native.isna())).tolist()
     if not _PLAIN.issuperset(map(type, cells)):
         cells = [_category_name(cell, column.name, only_strings) for cell in cells]
     terms = {cell: term_for(number, cell) for cell in set(cells)}

@@ -185,7 +185,8 @@ class Schema:
         if self.kinds is None and not self.sparse_input:
             with suppress(TypeError, ValueError):  # `read_frame` is slower, but names the column and the remedy
                 return read_matrix(features(frame), frame.columns)
-        return read_frame(frame, self.kinds or ("number",) * width, self.strings, self.sparse_input)
+        all_numbers: list[Kind] = ["number"] * width
+        return read_frame(frame, self.kinds or all_numbers, self.strings, self.sparse_input)
 
     def terms_of(self, marks: Sequence[Marks]) -> Terms:
         return split_into_words(marks, self.text)
