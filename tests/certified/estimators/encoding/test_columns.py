@@ -255,6 +255,7 @@ def test_a_csv_file_with_a_space_for_a_blank_is_fitted_after_the_remedy():
     assert model.encoded_feature_names_.tolist() == ["paid"]
 
 
+@pytest.mark.filterwarnings("ignore:column .* has many rare values")
 def test_no_request_is_refused_for_what_a_column_has_become():
     X = pd.DataFrame({"code": [*map(str, range(30)), *(f"k{number}" for number in range(30)), *["none"] * 5]})
     model = Ridge().fit(X, range(65))
