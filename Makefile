@@ -9,7 +9,7 @@ demo: .venv/user
 	$(BIN)/unlearn demo
 
 test: .venv/dev
-	$(BIN)/pytest --quiet --numprocesses auto
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -4,10 +4,10 @@ The threads live for one call, so there is no pool for a fork to break or for tw
 """
 
 import contextvars
-import os
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -44,35 +44,18 @@ def shares[T](task: Callable[[int, int], T], size: int, work: float) -> list[T]:
     return results
 
 
-class _OneBlasThread:
-    """A context in which BLAS uses no threads of its own, for the whole process. It may be entered by many threads.
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """A context in which BLAS uses no threads of its own, for the whole process.
 
     `shares` then splits the work. BLAS's own threads spin while they wait, which on a busy machine makes a Hessian many
     times slower.
     """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._limit: Any = None
-
-    @cached_property
-    def _libraries(self) -> Any:
-        return ThreadpoolController()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
-                self._limit = self._libraries.limit(limits=1, user_api="blas")
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limit.restore_original_limits()
-
-
-one_blas_thread = _OneBlasThread()
-if hasattr(os, "register_at_fork"):  # a thread that held the lock does not exist in the child
-    os.register_at_fork(after_in_child=one_blas_thread.__init__)  # type: ignore[misc]
+    # If another thread is in this context already, it is the one to restore the limit.
+    if all(library.num_threads == 1 for library in _blas().lib_controllers):
+        return nullcontext()
+    return _blas().limit(limits=1)

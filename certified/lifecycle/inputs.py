@@ -39,7 +39,7 @@ def column_numbers(column: Column) -> Array:
     values = column.to_numpy()
     if values.dtype == object or not (dtype.is_numeric() or dtype.is_boolean()):
         # Only the frame's library can tell which of these cells are missing.
-        values = np.where(column.is_null().to_numpy(), np.nan, values)
+        values = np.where(column.is_null().to_numpy(), np.nan, values.astype(object))
     try:
         return floats(name, values)
     except TypeError:

@@ -107,7 +107,7 @@ def finest_cells(grid: Grid, shift: Array, parts: Array, errors: Array) -> tuple
         params[-1] += ((as_balls(grid.centres[:-1]) - shift)[:, None] * params[:-1]).sum(axis=0)
         for (row, output), value in np.ndenumerate(params):
             if grid.spreads[row]:
-                step = grid.step / grid.spreads[row] * 2.0**-MAX_HALVINGS
+                step = grid.step / float(grid.spreads[row]) * 2.0**-MAX_HALVINGS
                 offset = grid.offset(row, output) * 2.0**MAX_HALVINGS
                 cell = (value / step + offset + _irrational()).floor().unique_fmpz()
                 if cell is None:

@@ -244,7 +244,7 @@ class Solver:
         self._guess = None
         prover.drop_hessian()
         if costs.proving_suits_requests or costs.proving < costs.inverting or (hard and costs.proving < math.inf):
-            with one_blas_thread:
+            with one_blas_thread():
                 self._guess = preconditioners.from_basis(whitening.prove_hessian(prover))
             self._collinear = prover.hessian is None
         else:

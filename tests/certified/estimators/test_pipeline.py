@@ -1,6 +1,5 @@
 """A pipeline's deletions reach every step: it equals a fresh fit on the remaining raw records, and keeps no others."""
 
-import contextlib
 import copy
 import dataclasses
 import itertools
@@ -45,7 +44,6 @@ from sklearn.preprocessing import (
 )
 
 import certified
-from certified.estimators.threads import one_blas_thread
 from tests.support import contents, data, interrupted, reachable_bytes
 
 X, Y = data(40)
@@ -354,9 +352,7 @@ def test_a_frames_types_survive_and_a_column_of_integers_takes_a_blank(tmp_path)
 
 @pytest.mark.parametrize("step", [StandardScaler(), Normalizer()])
 @pytest.mark.parametrize("request_", [lambda model: model.delete([1, 2]), lambda model: model.add(X[8:10], Y[8:10])])
-def test_an_interrupt_leaves_the_pipeline_before_or_after(step, request_, monkeypatch):
-    # A tracer can raise between the end of a `with` block and its lock's release, which would hang every later fit.
-    monkeypatch.setattr(one_blas_thread, "_lock", contextlib.nullcontext())
+def test_an_interrupt_leaves_the_pipeline_before_or_after(step, request_):
     original = make(step).fit(X[:8], Y[:8])
     states = [contents(original), contents((after := copy.copy(original), request_(after))[0])]
     seen = set()
