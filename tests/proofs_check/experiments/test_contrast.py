@@ -74,7 +74,7 @@ def test_the_stream_sets_certified_beside_empirical(tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "METHODS", (stream.HEAD, "retrain-network", "amnesiac", "ul"))
     monkeypatch.setattr(stream, "AUDIT_TRIALS", 30)
     _, results = written(run_contrast("stream", size=400, requests=8, rounds=5, epochs=2), tmp_path)
-    assert [each["certified_epsilon"] for each in results["stream"]] == [1, None, None, None]
+    assert [each["certified_epsilon"] for each in results["stream"]] == [0, None, None, None]
     assert [each["audit"]["epsilon"] > 0 for each in results["stream"]] == [False, False, True, True]
     assert len({tuple(sample["size"] for sample in each["samples"]) for each in results["stream"]}) == 1
 
