@@ -14,7 +14,7 @@ from typing import Any
 import numba
 from threadpoolctl import ThreadpoolController
 
-WORK_FOR_A_THREAD = 400_000  # stored values; with fewer, starting a thread takes longer than it saves
+WORK_FOR_A_THREAD = 800_000  # stored values; with fewer, starting a thread takes longer than it saves
 
 
 def shares[T](task: Callable[[int, int], T], size: int, work: float) -> list[T]:

@@ -42,7 +42,7 @@ def timed(function, *arguments):
 
 
 def tasks(cls, X, y, gone):
-    """The peers' fit, and then their problem after each deletion. The optima are ours, at a ten-thousandth of the noise."""
+    """The peers' fit, and then their problem after each deletion. The optima are ours before a very fine rounding."""
     model = cls()
     centres = []
     model.observer = centres.append
@@ -52,10 +52,12 @@ def tasks(cls, X, y, gone):
         rows.indices, rows.indptr = sparse.safely_cast_index_arrays(rows)
     noise = model.noise * (targets.std() if cls is Ridge else 1)
     precise = cls(noise=model.noise / 10_000, fit_intercept=cls is Ridge)
+    precise.observer = centres.append
     precise.fit(rows[:, :-1] if cls is Ridge else rows, targets)
-    found = [peers.Task(rows, targets, precise.release_.params, None, noise)]
+    found = [peers.Task(rows, targets, centres[-1].params, None, noise)]
     for key in gone:
-        optimum = precise.delete(key).params
+        precise.delete(key)
+        optimum = centres[-1].params
         found.append(peers.Task(rows[precise.ids_], targets[precise.ids_], optimum, found[-1].optimum, noise))
     return found
 
