@@ -132,3 +132,25 @@ def test_old_pickles_name_only_the_table_and_new_ones_only_public_paths(name, ki
     for module, attribute in new:
         assert module in ("certified", "certified.losses", "empirical")
         assert attribute in import_module(module).__all__
+
+
+SCORES_2 = json.loads((SAVED / "2" / "scores.json").read_text())
+
+
+@pytest.mark.parametrize("name", SCORES_2)
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+def test_format_2_opens_whole_and_serves_requests(name, suffix):
+    def opened(kind):
+        path = SAVED / "2" / f"{name}.{kind}.{suffix}"
+        if suffix == "npz" and path.exists():  # a pipeline's release is only ever a pickle
+            return certified.load(path)
+        return pickle.loads(path.with_suffix(".pickle").read_bytes())
+
+    rows = records.table()[0] if name in ("secret", "pipeline") else records.mixed()
+    model = opened("model")
+    for release in (opened("release"), model.release_):
+        np.testing.assert_allclose(release.decision_function(rows), SCORES_2[name], rtol=1e-9, atol=1e-9)
+    release = model.forget(0)
+    assert model.ids_ == list(range(4, 12))
+    if name != "secret":
+        assert release.params.tobytes() == model.retrained().release_.params.tobytes()

@@ -17,3 +17,13 @@ def frame():
 
 def wide():
     return sparse.csr_array(np.pad(table()[0], ((0, 0), (0, 700))))
+
+
+def mixed():
+    """The table of the files in 2/, which were fitted with `subjects=np.arange(12) // 2`. Subject 1 was then forgotten."""
+    found = frame().assign(
+        when=pd.date_range("2024-01-01", periods=12, freq="9D"),
+        note=["late again", "paid in full", "paid late"] * 4,
+    )
+    found.loc[::4, "b"] = np.nan
+    return found
