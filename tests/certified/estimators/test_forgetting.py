@@ -43,6 +43,7 @@ def test_a_category_goes_with_its_last_record_and_comes_with_its_first(tmp_path)
     assert_same(loaded.add(X[7:8], y[7:8]), make().fit(X, y).release_)
 
 
+@pytest.mark.filterwarnings("ignore:column .town. has many rare values")  # until the rest are added
 @pytest.mark.parametrize("categories", [4, 400], ids=["dense", "sparse"])
 def test_encoding_agrees_with_one_hot_columns(categories):
     rng = np.random.default_rng(0)
